@@ -1,0 +1,20 @@
+"""Rank a city's landmarks for social posts that carry no coordinates."""
+
+from typing import TYPE_CHECKING
+
+from geocnn.errors import InputError
+
+if TYPE_CHECKING:
+    from geocnn.geotagger import Geotagger
+
+__version__ = "0.1.0"
+__all__ = ["Geotagger", "InputError"]
+
+
+def __getattr__(name: str) -> type:
+    # Geotagger brings torch, which `geocnn --help` and `geocnn label` should not wait for.
+    if name == "Geotagger":
+        from geocnn.geotagger import Geotagger
+
+        return Geotagger
+    raise AttributeError(f"module 'geocnn' has no attribute {name!r}")

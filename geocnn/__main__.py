@@ -1,0 +1,5 @@
+import sys
+
+from geocnn.cli import main
+
+sys.exit(main())

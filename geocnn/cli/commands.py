@@ -1,0 +1,68 @@
+"""What each command does. Each imports its own needs, so that none waits for another's."""
+
+import json
+import logging
+import shlex
+from collections.abc import Sequence
+from dataclasses import fields
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from geocnn.config import DEFAULT_CONFIG, Labelling, Reading, load_config, settings
+from geocnn.data.posts import PostReader
+from geocnn.data.schema import KEPT, POST_TYPES
+from geocnn.data.source import find_files
+from geocnn.data.writing import check_output, write_table
+
+log = logging.getLogger(__name__)
+
+
+def train(config: str = DEFAULT_CONFIG, out: str | None = None, resume: bool = False, overwrite: bool = False, **flags: Any) -> None:
+    chosen, name = load_config(config, **flags), Path(config).stem
+    if out is None:
+        names = (f"runs/{name}" if number == 1 else f"runs/{name}-{number}" for number in count(1))
+        out = next(path for path in names if overwrite or not Path(path).exists())
+    find_files(chosen.posts)  # a misspelt name should not wait for Lightning to load
+
+    from geocnn.training.pipeline import train
+
+    train(chosen, name, Path(out).expanduser(), resume=resume, overwrite=overwrite)
+    evaluate([out])
+    log.info(f"\nSaved {out}. Next: geocnn predict {shlex.quote(out)} YOUR_POSTS --top 5")
+
+
+def evaluate(runs: Sequence[str], posts: Sequence[str] = (), as_json: bool = False, **reading: Any) -> None:
+    from geocnn.evaluation.evaluate import evaluate
+    from geocnn.evaluation.tables import results_text
+
+    summaries = [evaluation.summary() for evaluation in evaluate(runs, posts, settings(Reading, reading))]
+    print(json.dumps(summaries, indent=1) if as_json else results_text(summaries))
+
+
+def predict(run: str, posts: Sequence[str], top: int = 1, keep: Sequence[str] = (), out: str | None = None, **reading: Any) -> None:
+    reader = PostReader(settings(Reading, reading), keep)
+    check_output(out, find_files(posts))
+
+    from geocnn.geotagger import Geotagger
+
+    tagger = Geotagger.load(run)
+    if not tagger.about.config.posts:
+        log.info(f"{run} was trained on the synthetic demo city: its landmarks are invented.")
+    write_table(tagger.stream(reader, reader.files(posts), top), out)
+    for cause, rows in reader.passed_over.items():
+        log.info(f"{rows:,} left out: {cause}")
+
+
+def label(posts: Sequence[str], landmarks: str, keep: Sequence[str] = (), out: str | None = None, **flags: Any) -> None:
+    from geocnn.data.labels import label
+    from geocnn.data.landmarks import read_landmarks
+
+    rule = settings(Labelling, {field.name: flags.pop(field.name) for field in fields(Labelling) if field.name in flags})
+    keep = [name for name in keep if name not in POST_TYPES]
+    reader = PostReader(settings(Reading, flags), keep)
+    check_output(out, [*find_files(posts), landmarks])
+    places = read_landmarks(landmarks)
+    labelled = label(reader.whole(reader.files(posts)), places, rule, f"{', '.join(posts)} and {landmarks}")
+    write_table([labelled.posts.drop("landmark", "fate").rename({KEPT + name: name for name in keep})], out)
+    log.info(labelled.account(reader.passed_over))

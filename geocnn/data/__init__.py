@@ -1,0 +1,1 @@
+"""Files to canonical tables: reading, labelling, splitting and writing."""

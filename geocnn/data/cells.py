@@ -1,0 +1,119 @@
+"""Cells of text to typed values, with a message for each that cannot be read."""
+
+import polars as pl
+
+from geocnn.data.source import LINE, Source
+
+# What programs write for "no value". Never applied to a text, a name or a location: NA is Namibia.
+MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"]
+NO = ["false", "f", "no", "n", "0", "0.0", "[]"]
+ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+?[12]\d$"  # what a spreadsheet leaves of a long id
+NUMBER = r"[-+−]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
+
+
+class Cells:
+    """One chunk of a file. Its methods parse a column each, and `keep` drops the rows that they refused."""
+
+    def __init__(self, chunk: pl.DataFrame, source: Source) -> None:
+        self.chunk, self.source = chunk, source
+        self._faults: dict[int, str] = {}
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.chunk and self.chunk[column].null_count() < self.chunk.height
+
+    def nulls(self, kind: pl.DataType | type[pl.DataType] = pl.String) -> pl.Series:
+        return pl.Series(dtype=kind).clear(self.chunk.height)
+
+    def line(self, row: int) -> int:
+        return self.chunk[LINE][row]
+
+    def refuse(self, wrong: pl.Series, shown: pl.Series, cause: str) -> None:
+        """Mark rows as broken. `cause` has a `{}` for the value at fault."""
+        if wrong.any():
+            rows = wrong.fill_null(False).arg_true()
+            for row in rows if self.source.skip_bad else rows[:1]:
+                self._faults.setdefault(row, cause.format(repr(str(shown[row])[:60])))
+
+    def keep(self, columns: dict[str, pl.Series]) -> pl.DataFrame:
+        table = pl.DataFrame(columns)
+        for row, cause in sorted(self._faults.items()):
+            self.source.reject(self.line(row), cause)
+        return table.filter(~pl.int_range(pl.len()).is_in(list(self._faults))) if self._faults else table
+
+    def words(self, column: str) -> pl.Series:
+        """Free text, trimmed; only an empty cell is missing."""
+        if column not in self:
+            return self.nulls()
+        text = self.chunk[column].str.strip_chars()
+        return _blank(text, text.str.len_bytes() == 0)
+
+    def value(self, column: str) -> pl.Series:
+        """A cell that is not free text, so that NA and its like mean missing."""
+        if column not in self:
+            return self.nulls()
+        text = self.chunk[column].str.strip_chars()
+        if (text.str.len_bytes() > 4).all():
+            return text
+        return _blank(text, text.str.to_lowercase().is_in(MISSING))
+
+    def identifier(self, column: str) -> pl.Series:
+        """Ids stay text, and 77.0 is 77."""
+        return self.value(column).str.replace(r"^(\d+)[.,]0+$", "$1") if column in self else self.nulls()
+
+    def user(self, column: str) -> pl.Series:
+        """A rounded id stands for many people, and so for nobody."""
+        ids = self.identifier(column)
+        return _blank(ids, ids.str.contains(ROUNDED)) if column in self else ids
+
+    def flag(self, column: str) -> pl.Series:
+        """Yes, or any value at all, as a column of media links or of reposted ids has."""
+        if column not in self:
+            return self.nulls(pl.Boolean)
+        return ~self.value(column).str.to_lowercase().is_in(NO)
+
+    def _degrees(self, text: pl.Series, column: str) -> pl.Series:
+        degrees = text.cast(pl.Float64, strict=False)
+        if degrees.null_count() > text.null_count():
+            plain = text.str.to_uppercase().str.replace_many([",", "−", "°", " "], [".", "-", "", ""])
+            plain = plain.str.replace(r"^([\d.]+)[SW]$", "-$1").str.replace(r"^([\d.]+)[NE]$", "$1")
+            degrees = plain.cast(pl.Float64, strict=False)
+        self.refuse(text.is_not_null() & ~degrees.is_finite().fill_null(False), text, f"{column} is {{}}, not a number of degrees")
+        return degrees
+
+    def _pair(self, column: str) -> tuple[pl.Series, pl.Series]:
+        """Latitude and longitude from one cell."""
+        text = self.value(column)
+        numbers = text.str.extract_all(NUMBER)
+        count = numbers.list.len()
+        if column == "place":  # mostly a name or a box; a point in it is Twitter's `geo`
+            count = _blank(count, ~text.str.contains(r"""^\{['"]type['"]: ?['"]Point"""))
+        self.refuse((count != 0) & (count != 2), text, "{} is not one pair of coordinates")
+        numbers = _blank(numbers, count.ne_missing(2))
+        a, b = (self._degrees(numbers.list.get(at), "a coordinate") for at in (0, 1))
+        if column == "lon_lat":
+            lat_first = text.str.contains(r"(?i)^\(|^\W*lat")
+        else:
+            lat_first = ~text.str.contains(r"(?i)^point|^\W*lon")
+        lat_first = lat_first.fill_null(True)
+        return a.zip_with(lat_first, b), b.zip_with(lat_first, a)
+
+    def point(self) -> tuple[pl.Series, pl.Series]:
+        """Latitude and longitude, from two columns or from one."""
+        if not any(column in self for column in ("lat", "lon", "lon_lat", "lat_lon", "place")):
+            return self.nulls(pl.Float64), self.nulls(pl.Float64)
+        lat, lon = self._degrees(self.value("lat"), "lat"), self._degrees(self.value("lon"), "lon")
+        for column in ("lon_lat", "lat_lon", "place"):
+            if column in self and lat.has_nulls():
+                lat, lon = (old.zip_with(old.is_not_null(), new) for old, new in zip((lat, lon), self._pair(column), strict=True))
+        self.refuse(lat.is_null() & lon.is_not_null(), lon, "lon is {} but lat is missing")
+        self.refuse(lon.is_null() & lat.is_not_null(), lat, "lat is {} but lon is missing")
+        swapped = (lat.abs() > 90) & (lat.abs() <= 180) & (lon.abs() <= 90)
+        self.refuse(swapped, lat, "lat is {}, beyond 90 degrees: latitude and longitude look swapped")
+        self.refuse(lat.abs() > 90, lat, "lat is {}, beyond 90 degrees: coordinates must be WGS 84 degrees")
+        self.refuse(lon.abs() > 180, lon, "lon is {}, beyond 180 degrees: coordinates must be WGS 84 degrees")
+        unset = (lat == 0) & (lon == 0)  # what apps write for "unknown"
+        return _blank(lat, unset), _blank(lon, unset)
+
+
+def _blank(values: pl.Series, where: pl.Series) -> pl.Series:
+    return values.zip_with(~where.fill_null(False), values.clear(1)) if where.any() else values

@@ -1,0 +1,67 @@
+"""Tables of one row a post: whatever came from CSV, Parquet, flat JSON or a DataFrame."""
+
+from collections.abc import Iterator, Sequence
+from io import BytesIO
+
+import polars as pl
+
+from geocnn.data.schema import Schema
+from geocnn.data.source import LINE, Source
+
+CHUNK_ROWS = 30_000
+
+
+def canonical_names(table: pl.DataFrame, names: Sequence[str], schema: Schema) -> pl.DataFrame:
+    """Rename the columns that `schema` knows. `names` are all that the file has, which tell its tool."""
+    found = schema.match(names)
+    if found.get("time") == found.get("created_at"):
+        found.pop("time", None)
+    columns = {column: table[name] for column, name in found.items()}
+    if "referenced_tweets.retweeted.id" in names or {"author_id", "geo.coordinates.coordinates"} <= set(names):
+        # twarc spells out line breaks
+        columns["text"] = columns["text"].str.replace_many([r"\n", r"\r"], ["\n", "\r"])
+    if {"status_id", "screen_name"} <= set(names):
+        # rtweet puts an x before ids, and its lat_lng() falls back on the middle of a bounding box
+        for column in columns.keys() & {"id", "user_id"}:
+            columns[column] = columns[column].cast(pl.String).str.replace(r"^x(\d+)$", "$1")
+        if "lon_lat" in columns:
+            columns = {column: cells for column, cells in columns.items() if column not in ("lat", "lon")}
+    return pl.DataFrame({**columns, LINE: table[LINE]})
+
+
+def from_typed(table: pl.DataFrame, names: Sequence[str], first_row: int, schema: Schema) -> pl.DataFrame:
+    """Cells of a table that has types of its own. Times stay times; all else is read as text would be."""
+    cells = {name: _as_text(table[name]) for name in table.columns}
+    chunk = canonical_names(pl.DataFrame({**cells, LINE: range(first_row, first_row + table.height)}), names, schema)
+    if "time" in chunk.columns:
+        chunk = chunk.with_columns(pl.col("^created_at$").cast(pl.String))
+    return chunk.with_columns(pl.exclude("created_at", LINE).cast(pl.String))
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.Datetime:
+        return cells
+    if cells.dtype.is_nested():
+        return pl.Series([None if cell is None else str(cell) for cell in cells.to_list()], dtype=pl.String)
+    if cells.dtype == pl.Binary:  # such as GeoParquet's geometry
+        return pl.repeat(None, len(cells), dtype=pl.String, eager=True)
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
+
+
+def read_parquet(file: str | BytesIO, schema: Schema, source: Source) -> Iterator[pl.DataFrame]:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    source.unit = "row"
+    try:
+        parquet = ParquetFile(file)
+        names = parquet.schema_arrow.names
+        if complaint := schema.complaint(names):
+            raise source.error(complaint)
+        row = 1
+        for batch in parquet.iter_batches(CHUNK_ROWS, columns=list(set(schema.match(names).values()))):
+            batch.validate(full=True)
+            yield from_typed(pl.DataFrame(batch), names, row, schema)
+            row += len(batch)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise source.error(f"damaged Parquet data ({str(error).splitlines()[0]})") from None

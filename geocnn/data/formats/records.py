@@ -1,0 +1,77 @@
+"""Records (parsed JSON, or dicts from Python) to cells, each by its own platform's mapping."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from geocnn.data.formats.flat import canonical_names
+from geocnn.data.formats.platforms import Platform, Record, is_notice, lookup, platform_of, unwrap
+from geocnn.data.schema import Schema
+from geocnn.data.source import LINE, Source
+
+
+def cell(value: Any) -> str | None:
+    """Any value as text. Half of an emoji, left where a text was truncated, becomes U+FFFD."""
+    if type(value) is str and value.isascii():
+        return value
+    text = str(value)
+    if value is None or (not isinstance(value, str) and text in ("nan", "NaT", "<NA>")):
+        return None
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def mapping(platform: Platform, schema: Schema) -> dict[str, pl.Expr]:
+    """The platform's columns, with those that the user named by their paths."""
+    return {**platform.columns, **{column: pl.col(path) for column, path in schema.named.items()}}
+
+
+def paths_of(columns: Iterable[pl.Expr]) -> set[str]:
+    return {path for column in columns for path in column.meta.root_names()}
+
+
+def _pick(records: list[Record], paths: Iterable[str]) -> pl.DataFrame:
+    columns = {}
+    for path in paths:
+        steps = path.split(".")
+        values = (record[path] if path in record else lookup(record, steps) for record in records)
+        columns[path] = pl.Series([value if value is None else cell(value) for value in values], dtype=pl.String)
+    return pl.DataFrame(columns)
+
+
+def read_records(numbered: Iterable[tuple[int, Any]], schema: Schema, source: Source) -> pl.DataFrame:
+    """One chunk, from records with their line numbers."""
+    groups: dict[Platform | tuple[str, ...], list[tuple[int, int, Record]]] = defaultdict(list)
+    complaints: dict[tuple[str, ...], str | None] = {}
+    posts = ((line, post) for line, outer in numbered for post in (unwrap(outer) if isinstance(outer, dict) else [outer]))
+    for order, (line, record) in enumerate(posts):
+        if not isinstance(record, dict):
+            source.reject(line, f"expected a record with named fields, found {repr(record)[:30]}")
+        elif "text" in schema.aliases and (platform := platform_of(record)):
+            groups[platform].append((order, line, record))
+        else:
+            nested = (path for path in schema.named.values() if lookup(record, path.split(".")) is not None)
+            names = (*map(str, record), *nested)
+            if names not in complaints:
+                complaints[names] = schema.complaint(names)
+            if not (complaint := complaints[names]):
+                groups[names].append((order, line, record))
+            elif is_notice(record):
+                source.passed_over["not a post"] += 1
+            else:
+                source.reject(line, complaint)
+    chunks, orders = [], []
+    for kind, members in groups.items():
+        order_, lines, records = map(list, zip(*members, strict=True))
+        if isinstance(kind, Platform):
+            columns = mapping(kind, schema)
+            chunk = _pick(records, paths_of(columns.values())).select(**columns).cast(pl.String)
+            chunks.append(chunk.with_columns(pl.Series(LINE, lines)))
+        else:
+            cells = _pick(records, set(schema.match(kind).values()))
+            chunks.append(canonical_names(cells.with_columns(pl.Series(LINE, lines)), kind, schema))
+        orders += order_
+    if len(chunks) < 2:
+        return chunks[0] if chunks else pl.DataFrame(schema={LINE: pl.Int64})
+    return pl.concat(chunks, how="diagonal")[pl.Series(orders).arg_sort()]

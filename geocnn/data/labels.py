@@ -1,0 +1,95 @@
+"""Which landmark each post belongs to, and an account of those that get none."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from geocnn import geo
+from geocnn.config import Labelling
+from geocnn.data.cells import ROUNDED
+from geocnn.data.landmarks import index_of, points_of
+from geocnn.data.piles import Pile, city_piles
+from geocnn.errors import InputError
+
+NOWHERE_NEAR_M = 50_000
+
+# What becomes of a post.
+LABELLED = "labelled"
+REPOST = "repost"
+REPEATED = "repeated (same id and text)"
+UNLISTED = "landmark_id is not in the list"
+NO_POINT = "no coordinates"
+ON_PILE = "on a point that stands for the whole city"
+ELSEWHERE = "away from every landmark"
+FATES = pl.Enum([LABELLED, REPOST, REPEATED, UNLISTED, NO_POINT, ON_PILE, ELSEWHERE])
+
+
+@dataclass(frozen=True)
+class Labelled:
+    posts: pl.DataFrame  # canonical, with `landmark` (a row of the list, or null) and `fate`
+    piles: list[Pile]
+
+    def account(self, passed_over: Counter[str]) -> str:
+        """A few lines in which every row of the input is counted once."""
+        posts = self.posts
+        fates = Counter(dict(posts["fate"].value_counts().iter_rows())) + passed_over
+        lines = [f"{fates.total():>9,} rows read", f"{fates.pop(LABELLED, 0):>9,} labelled"]
+        for fate, count in sorted(fates.items(), key=lambda item: (-item[1], item[0])):
+            lines.append(f"{count:>9,} left out: {fate}")
+            if fate == ON_PILE:
+                lines += [f"{'':12}({pile.lat}, {pile.lon}): {pile.posts:,} posts, {pile.cause}" for pile in self.piles]
+        filled = {"text": posts["text"] != "", "coordinates": posts["lat"].is_not_null()}
+        filled |= {name: posts[name].is_not_null() for name in ("user_id", "created_at", "source", "user_location", "has_media")}
+        shares = ", ".join(f"{name} {has.sum() / max(1, len(has)):.0%}" for name, has in filled.items())
+        return "\n".join([*lines, f"Fields: {shares}"])
+
+
+def _repeated(posts: pl.DataFrame) -> pl.Series:
+    if posts["id"].hash().n_unique() == posts.height:
+        return pl.repeat(False, posts.height, eager=True)
+    # Different posts share an id that a spreadsheet has rounded, so there the author and time must agree too.
+    rounded = pl.col("id").str.contains(rf"{ROUNDED}|^\d{{13,}}000$")
+    identity = pl.struct("id", "text", pl.when(rounded).then(pl.col("user_id", "created_at", "lat")))
+    return posts.select(~identity.is_first_distinct()).to_series()
+
+
+def _check_overlap(points: np.ndarray, metres: np.ndarray, targets: np.ndarray, files: str) -> None:
+    if len(points) and metres.min() > NOWHERE_NEAR_M:
+        if geo.nearest(points[:, ::-1], targets)[1].min() <= NOWHERE_NEAR_M:
+            raise InputError(f"{files}: latitude and longitude are swapped in the posts or in the landmarks")
+        raise InputError(f"{files}: the posts are nowhere near the landmarks (the closest is {metres.min() / 1000:,.0f} km away); are they of the same city?")
+
+
+def label(posts: pl.DataFrame, landmarks: pl.DataFrame, rule: Labelling, files: str = "posts") -> Labelled:
+    """Label posts: by their own landmark_id, or else by their coordinates. `files` is for messages."""
+    posts = posts.with_columns(landmark=index_of(posts["landmark_id"], landmarks), repeated=_repeated(posts))
+    located = posts.with_row_index("row").filter(pl.col("lat").is_not_null())
+    points, targets = points_of(located), points_of(landmarks)
+    nearest, metres = geo.nearest(points, targets)
+    _check_overlap(points, metres, targets, files)
+
+    located = located.with_columns(nearest=nearest, metres=metres, name=landmarks["name"].gather(nearest))
+    near = located.filter(pl.col("landmark_id").is_null() & (pl.col("metres") <= rule.radius))
+    original = ~pl.col("repeated") & ~pl.col("is_repost")
+    piles = [] if rule.keep_piles else city_piles(near.filter(original), located)
+    on_pile = pl.struct("lat", "lon").is_in([{"lat": pile.lat, "lon": pile.lon} for pile in piles]) if piles else pl.lit(False)
+    near = near.filter(~on_pile)
+
+    landmark = posts["landmark"].scatter(near["row"], near["nearest"])
+    posts = posts.with_columns(landmark=landmark)
+    causes = {
+        REPEATED: pl.col("repeated"),
+        REPOST: pl.col("is_repost"),
+        LABELLED: pl.col("landmark").is_not_null(),
+        UNLISTED: pl.col("landmark_id").is_not_null(),
+        NO_POINT: pl.col("lat").is_null(),
+        ON_PILE: on_pile,
+        ELSEWHERE: pl.lit(True),
+    }
+    posts = posts.with_columns(
+        landmark_id=posts["landmark_id"].fill_null(landmarks["id"].gather(landmark)),
+        fate=pl.coalesce(pl.when(holds).then(pl.lit(fate, FATES)) for fate, holds in causes.items()),
+    )
+    return Labelled(posts.drop("repeated"), piles)

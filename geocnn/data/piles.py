@@ -1,0 +1,89 @@
+"""Points that stand for a whole city.
+
+An app gives every post that is tagged with a place that place's one point. When the place is a venue,
+the pile is the best of labels. When it is the city, the landmark beside it has nothing to do with it.
+"""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from geocnn.data.venue_tags import venue_tag
+
+MIN_POSTS = 20
+MIN_USERS = 5
+TAGGED_SHARE = 0.1  # of a pile's posts, for one tag to speak for it
+WIDESPREAD_SHARE = 0.03  # of the other spots in town, for a name to be the town's own
+LARGE_SHARE = 0.02  # of all posts with a point, for a pile that has no tag
+ON_THE_SPOT_M = 25
+
+
+@dataclass(frozen=True)
+class Pile:
+    lat: float
+    lon: float
+    posts: int
+    cause: str
+
+
+def _words(text: str | None) -> set[str]:
+    return set(re.findall(r"\w{3,}", (text or "").lower()))
+
+
+class _Town:
+    """Tells the town's name from a venue's: people write the town's name wherever they are."""
+
+    SAMPLE = 20_000
+
+    def __init__(self, posts: pl.DataFrame) -> None:
+        spots = posts.gather_every(max(1, posts.height // (10 * self.SAMPLE)))
+        self.spots = spots.unique(["lat", "lon"], keep="first", maintain_order=True).head(self.SAMPLE).with_columns(pl.col("text").str.to_lowercase())
+
+    def is_widespread(self, name: str, lat: float, lon: float) -> bool:
+        away = ((self.spots["lat"] - lat).abs() > 0.003) | ((self.spots["lon"] - lon).abs() > 0.003)
+        mentions = self.spots["text"].filter(away).str.contains(name.lower(), literal=True)
+        return len(name) > 1 and mentions.sum() >= max(3, WIDESPREAD_SHARE * len(mentions))
+
+
+def _cause(pile: dict, town: _Town, total: int) -> str | None:
+    """Why the pile is not at its nearest landmark, or None if it may well be."""
+    lat, lon, texts, name = pile["lat"], pile["lon"], pile["text"], _words(pile["name"])
+    tags = venue_tag(texts).drop_nulls()
+    tags = tags.filter((tags != "") & ~tags.str.contains("…")).value_counts().sort("count", "text", descending=True)
+    if tags.height and tags["count"][0] >= max(3, TAGGED_SHARE * len(texts)):
+        tag = tags["text"][0]
+        place, *within = re.split(r",\s*|\s{2,}", tag)
+        if " in " in place or len(_words(place) & name) > len(name) / 2:  # "Venue in Town", or this landmark
+            return None
+        # "Melbourne", or an address that does not go on to name the town, as "Pier 9, Melbourne" does.
+        is_town = town.is_widespread(place, lat, lon) or (
+            bool(within) and not any(town.is_widespread(part, lat, lon) for part in within)
+        )
+        return f"tagged {tag!r}" if is_town else None
+    rounded = round(lat, 3) == lat and round(lon, 3) == lon  # a grid makes piles of its own
+    if rounded or pile["metres"] <= ON_THE_SPOT_M or pile["posts"] < LARGE_SHARE * total:
+        return None
+    own_words = [word for word in name if len(word) > 3 and not town.is_widespread(word, lat, lon)]
+    named = texts.str.to_lowercase().str.contains_any(own_words).sum() if own_words else 0
+    return None if not name or named >= TAGGED_SHARE * len(texts) else "many users on one point that none of them names"
+
+
+def city_piles(posts: pl.DataFrame, located: pl.DataFrame) -> list[Pile]:
+    """The piles to leave unlabelled among `posts`, which have their nearest landmark's `name` and `metres`.
+
+    `located` is every post that has a point.
+    """
+    crowded = posts.filter(pl.len().over("lat", "lon") >= MIN_POSTS)
+    users = pl.col("user_id").drop_nulls().n_unique() + pl.col("user_id").null_count()
+    piles = crowded.group_by("lat", "lon").agg(
+        pl.col("text").head(2000), pl.col("name", "metres").first(), posts=pl.len(), users=users
+    )
+    piles = piles.filter(pl.col("users") >= MIN_USERS).sort("posts", "lat", "lon", descending=True)
+    if piles.is_empty():
+        return []
+    town, found = _Town(located), []
+    for pile, texts in zip(piles.drop("text").iter_rows(named=True), piles["text"], strict=True):
+        if cause := _cause(pile | {"text": texts.alias("text")}, town, located.height):
+            found.append(Pile(pile["lat"], pile["lon"], pile["posts"], cause))
+    return found

@@ -1,0 +1,149 @@
+"""Posts, from files or from Python values, as the canonical table."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice, tee
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from geocnn.config import Reading
+from geocnn.data.cells import Cells
+from geocnn.data.formats.detect import read_cells
+from geocnn.data.formats.flat import CHUNK_ROWS, from_typed
+from geocnn.data.formats.records import cell, read_records
+from geocnn.data.schema import KEPT, POST_TYPES, POSTS, Schema
+from geocnn.data.source import LINE, Source, find_files
+from geocnn.data.times import Clock
+from geocnn.errors import InputError
+
+
+def _canonical(cells: Cells, clock: Clock, schema: Schema) -> pl.DataFrame:
+    text = (cells.chunk["text"] if "text" in cells else cells.nulls()).fill_null("")
+    lat, lon = cells.point()
+    source = cells.value("source")
+    columns = {
+        "id": cells.identifier("id"),
+        "user_id": cells.user("user_id"),
+        "created_at": clock.read(cells),
+        "text": text.str.replace_many(["&amp;", "&lt;", "&gt;"], ["&", "<", ">"]),
+        "source": _app_name(source) if "source" in cells else source,
+        "user_location": cells.words("user_location"),
+        "has_media": cells.flag("has_media"),
+        "is_repost": cells.flag("is_repost").fill_null(False) | text.str.starts_with("RT @"),
+        "lat": lat,
+        "lon": lon,
+        "landmark_id": cells.identifier("landmark_id"),
+    }
+    for column in (KEPT + name for name in schema.kept):
+        columns[column] = cells.chunk[column] if column in cells else cells.nulls()
+    return cells.keep(columns)
+
+
+def _app_name(source: pl.Series) -> pl.Series:
+    """Twitter wraps the app's name in a link. There are few apps, so each is unwrapped once."""
+    if not source.str.starts_with("<").any():
+        return source
+    links = source.unique()
+    return source.replace_strict(links, links.str.replace_all("<[^>]*>", "").str.replace_all("&amp;", "&"))
+
+
+def parse_chunks(chunks: Iterator[pl.DataFrame], source: Source, schema: Schema, reading: Reading) -> Iterator[tuple[Cells, Clock]]:
+    """Each chunk that has rows, with the clock that reads this file's times."""
+
+    def ahead() -> Iterator[Cells]:
+        nonlocal chunks
+        if source.rereadable:  # reading twice keeps memory flat
+            later = read_cells(Source(source.path, skip_bad=True), schema)
+        else:
+            chunks, later = tee(chunks)
+        return (Cells(chunk, source) for chunk in later)
+
+    clock = Clock(reading, ahead)
+    while (chunk := next(chunks, None)) is not None:
+        if chunk.height:
+            yield Cells(chunk, source), clock
+
+
+class PostReader:
+    """Reads posts chunk by chunk, numbers those without an id, and counts what it passes over."""
+
+    def __init__(self, reading: Reading | None = None, keep: Sequence[str] = ()) -> None:
+        self.reading = reading or Reading()
+        self.schema = POSTS.asking(self.reading.column, keep)
+        self.passed_over: Counter[str] = Counter()
+        self.rows = 0
+        self._unseen = dict(self.schema.named)
+
+    def files(self, patterns: Iterable[str | Path]) -> Iterator[pl.DataFrame]:
+        """Chunks from files, folders, globs, or `-` for standard input."""
+        paths = find_files(patterns)
+        for path in paths:
+            source = Source(path, self.reading.skip_bad, passed_over=self.passed_over)
+            yield from self._parse(read_cells(source, self.schema), source)
+        self._check_named(Source(paths[0]))
+
+    def values(self, posts: Any) -> Iterator[pl.DataFrame]:
+        """Chunks from a string, a record, a list of either, or a pandas or polars DataFrame."""
+        source = Source("posts", self.reading.skip_bad, "row", self.passed_over)
+        yield from self._parse(_value_cells(posts, self.schema, source), source)
+        self._check_named(source)
+
+    def whole(self, chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        return pl.concat([self.empty(), *chunks])
+
+    def empty(self) -> pl.DataFrame:
+        return pl.DataFrame(schema={**POST_TYPES, **{KEPT + name: pl.String for name in self.schema.kept}})
+
+    def _parse(self, chunks: Iterator[pl.DataFrame], source: Source) -> Iterator[pl.DataFrame]:
+        for cells, clock in parse_chunks(chunks, source, self.schema, self.reading):
+            for column in self._unseen.keys() & cells.chunk.columns:
+                del self._unseen[column]
+            posts = _canonical(cells, clock, self.schema)
+            if posts["id"].has_nulls():
+                numbers = pl.Series("id", range(self.rows, self.rows + posts.height)).cast(pl.String)
+                posts.replace_column(0, posts["id"].zip_with(posts["id"].is_not_null(), numbers))
+            self.rows += posts.height
+            yield posts
+
+    def _check_named(self, source: Source) -> None:
+        for name in self._unseen.values() if self.rows else ():
+            raise source.error(f"no column is named {name!r}")
+
+
+def _value_cells(posts: Any, schema: Schema, source: Source) -> Iterator[pl.DataFrame]:
+    pandas = sys.modules.get("pandas")
+    if isinstance(posts, pl.DataFrame) or (pandas and isinstance(posts, pandas.DataFrame)):
+        names = {str(name): at for at, name in enumerate(posts.columns)}
+        if complaint := schema.complaint(names):
+            raise source.error(complaint)
+        table = pl.DataFrame({name: _column(posts, names[name]) for name in schema.match(names).values()})
+        for start in range(0, table.height, CHUNK_ROWS):
+            yield from_typed(table.slice(start, CHUNK_ROWS), list(names), start, schema)
+        return
+    if isinstance(posts, bytes) or not isinstance(posts, Iterable):
+        raise InputError(f"posts must be a string, a list of strings or records, or a DataFrame, not {type(posts).__name__}")
+    items, start = iter([posts] if isinstance(posts, str | Mapping) else posts), 0
+    while batch := list(islice(items, CHUNK_ROWS)):
+        if any(isinstance(item, Mapping | list | tuple) for item in batch):
+            records = ({"text": item} if item is None or isinstance(item, str) else item for item in batch)
+            yield read_records(enumerate(records, start), schema, source)
+        else:
+            yield pl.DataFrame({"text": _strings(batch), LINE: range(start, start + len(batch))})
+        start += len(batch)
+
+
+def _column(table: Any, at: int) -> pl.Series:
+    if isinstance(table, pl.DataFrame):
+        return table.to_series(at)
+    column = table.iloc[:, at]
+    return _strings(column.tolist()) if column.dtype == object else pl.Series(column)
+
+
+def _strings(values: list[Any]) -> pl.Series:
+    try:
+        return pl.Series(values, dtype=pl.String)
+    except (TypeError, UnicodeError):
+        return pl.Series(list(map(cell, values)), dtype=pl.String)

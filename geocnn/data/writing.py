@@ -1,0 +1,97 @@
+"""Tables to files, chunk by chunk, in the format that the extension names. A file appears whole or not at all."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from geocnn.data.formats.delimited import FORMULA
+from geocnn.errors import InputError
+
+Chunks = Iterable[pl.DataFrame]
+
+
+def _iso_times(chunk: pl.DataFrame) -> pl.DataFrame:
+    times = (name for name, kind in chunk.schema.items() if kind == pl.Datetime)
+    return chunk.with_columns(pl.format("{}T{}Z", pl.col(name).dt.date(), pl.col(name).dt.replace_time_zone(None).dt.to_string("%T")).alias(name) for name in times)
+
+
+def _csv(chunks: Chunks, file: BinaryIO) -> None:
+    for index, chunk in enumerate(chunks):
+        # Reading takes the apostrophe off again, and decodes a post's entities once.
+        chunk = chunk.with_columns(pl.col(pl.String).str.replace(f"^{FORMULA}", "'$1"))
+        chunk = chunk.with_columns(pl.col("^text$").str.replace_all("&(amp|lt|gt);", "&amp;$1;"))
+        _iso_times(chunk).write_csv(file, include_header=index == 0)
+        file.flush()
+
+
+def _jsonl(chunks: Chunks, file: BinaryIO) -> None:
+    for chunk in chunks:
+        _iso_times(chunk).write_ndjson(file)
+
+
+def _parquet(chunks: Chunks, file: BinaryIO) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    tables = (chunk.to_arrow() for chunk in chunks)
+    first = next(tables)
+    with ParquetWriter(file, first.schema) as writer:
+        writer.write(first)
+        for table in tables:
+            writer.write(table)
+
+
+def _geojson(chunks: Chunks, file: BinaryIO) -> None:
+    point = pl.when(pl.col("lat").is_not_null()).then(pl.struct(type=pl.lit("Point"), coordinates=pl.concat_list("lon", "lat")))
+    feature = pl.struct(type=pl.lit("Feature"), geometry=point, properties=pl.struct(pl.all()))
+    file.write(b'{"type":"FeatureCollection","features":[')
+    separator = "\n"
+    for chunk in chunks:
+        if chunk.height:
+            file.write((separator + _iso_times(chunk).select(feature.struct.json_encode().str.join(",\n")).item()).encode())
+            separator = ",\n"
+    file.write(b"\n]}\n")
+
+
+WRITERS: dict[str, Callable[[Chunks, BinaryIO], None]] = {".csv": _csv, ".jsonl": _jsonl, ".parquet": _parquet, ".geojson": _geojson}
+
+
+def check_output(path: str | None, inputs: Iterable[str]) -> None:
+    """Refuse, before any work is done, a name that gives no format or that would replace an input."""
+    if path in (None, "-"):
+        return
+    out = Path(str(path))
+    if out.suffix.lower() not in WRITERS:
+        raise InputError(f"{path}: the name must end in one of {', '.join(WRITERS)}")
+    if out.exists() and any(Path(name).exists() and out.samefile(name) for name in inputs):
+        raise InputError(f"{path}: this is also an input; write to another file")
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` only once it is complete."""
+    draft = Path(path).with_name(f".{Path(path).name}.{os.getpid()}.tmp")
+    try:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        file = draft.open("wb")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror})") from None
+    try:
+        with file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_table(chunks: Chunks, path: str | Path | None) -> None:
+    """Write at least one chunk to `path`, or as CSV to standard output."""
+    if path is None or path == "-":
+        _csv(chunks, sys.stdout.buffer)
+    else:
+        with replacing(path) as file:
+            WRITERS[Path(path).suffix.lower()](chunks, file)

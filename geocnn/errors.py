@@ -1,0 +1,14 @@
+"""The one error that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A fault in a file, setting or argument, told in one line: the file, the place and the cause."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about a misspelt name."""
+    nearest = get_close_matches(word, list(known), n=1, cutoff=0.5)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,48 @@
+"""What a post says besides its text."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from geocnn.features.keys import Index, keys_of
+
+NO_TIME = -(2**62)
+HOUR, DAY = 3600, 86_400
+
+
+def seconds_of(posts: pl.DataFrame, timezone: str = "UTC") -> np.ndarray:
+    """Seconds since 1970 on the wall clocks of `timezone`, or NO_TIME."""
+    times = posts["created_at"]
+    if times.null_count() == len(times):
+        return np.full(len(times), NO_TIME)
+    if timezone != "UTC":
+        times = times.dt.convert_time_zone(timezone).dt.replace_time_zone(None)
+    micros = times.to_physical().to_numpy() if not times.has_nulls() else times.to_physical().fill_null(NO_TIME).to_numpy()
+    return np.where(micros == NO_TIME, NO_TIME, micros // 1_000_000)
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Codes the one-hot fields. In each, 0 means missing."""
+
+    timezone: str
+    sources: Index
+
+    @staticmethod
+    def of(posts: pl.DataFrame, timezone: str) -> "Fields":
+        return Fields(timezone, Index.of(keys_of(posts["source"]), min_count=2, most=1000))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {"hour": 25, "weekday": 8, "source": len(self.sources) + 1, "media": 3}
+
+    def encode(self, posts: pl.DataFrame) -> dict[str, np.ndarray]:
+        local = seconds_of(posts, self.timezone)
+        known = local != NO_TIME
+        return {
+            "hour": known * (local // HOUR % 24 + 1),
+            "weekday": known * ((local // DAY + 3) % 7 + 1),  # 1970 began on a Thursday
+            "source": self.sources.find(keys_of(posts["source"])) + 1,
+            "media": np.nan_to_num(posts["has_media"].cast(pl.Float32).to_numpy() + 1).astype(np.int64),
+        }

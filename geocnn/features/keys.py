@@ -1,0 +1,101 @@
+"""Strings as 64-bit hashes. A run folder holds these keys, and so no word, handle or user id."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from geocnn.features.ragged import Ragged, kernel
+
+EMPTY = np.uint64(0xCBF29CE484222325)  # FNV-1a, whose values will never change with a library's version
+PRIME = np.uint64(0x100000001B3)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def bytes_of(strings: pl.Series) -> Ragged:
+    """The UTF-8 of each string; a null has none."""
+    array = strings.to_arrow(compat_level=pl.CompatLevel.oldest())
+    _, offsets, content = array.buffers()
+    offsets = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
+    return Ragged(np.frombuffer(content, np.uint8), offsets.copy())
+
+
+@kernel
+def hash_bytes(content: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    keys = np.empty(len(offsets) - 1, np.uint64)
+    for row in range(len(keys)):
+        key = EMPTY
+        for at in range(offsets[row], offsets[row + 1]):
+            key = (key ^ np.uint64(content[at])) * PRIME
+        keys[row] = key
+    return keys
+
+
+def keys_of(strings: pl.Series) -> np.ndarray:
+    """The key of each string; that of a null is EMPTY."""
+    if strings.null_count() == len(strings):
+        return np.full(len(strings), EMPTY)
+    content = bytes_of(strings)
+    return hash_bytes(content.values, content.offsets)
+
+
+@kernel
+def join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The key of a pair of keys; either may be one key or many."""
+    return ((first ^ (first >> np.uint64(29))) * GOLDEN) ^ second
+
+
+@dataclass(frozen=True)
+class Index:
+    """Numbers a set of keys."""
+
+    keys: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @staticmethod
+    def of(keys: np.ndarray, min_count: int = 1, most: int | None = None) -> "Index":
+        """The keys that are common enough, commonest first, which keeps the busy rows of a table together."""
+        distinct, counts = np.unique(keys[keys != EMPTY], return_counts=True)
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
+        return Index(distinct[order[:most]])
+
+    @cached_property
+    def slots(self) -> np.ndarray:
+        return _fill(self.keys, np.full(4 << len(self).bit_length(), -1, np.int32))
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """The number of each key, or -1."""
+        return _find(self.keys, self.slots, keys)
+
+
+@kernel
+def slot_of(known: np.ndarray, slots: np.ndarray, key: np.uint64) -> np.uint64:
+    """Where the key's number is, or would go."""
+    mask = np.uint64(len(slots) - 1)
+    slot = ((key * GOLDEN) >> np.uint64(32)) & mask
+    while slots[slot] >= 0 and known[slots[slot]] != key:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@kernel
+def _fill(known: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    for number in range(len(known)):
+        slots[slot_of(known, slots, known[number])] = number
+    return slots
+
+
+@kernel
+def _find(known: np.ndarray, slots: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    numbers = np.empty(len(keys), np.int64)
+    for at in range(len(keys)):
+        numbers[at] = slots[slot_of(known, slots, keys[at])]
+    return numbers
+
+
+def distinct_in_rows(keys: Ragged) -> np.ndarray:
+    """Each key once for every row that has it, for counting posts rather than mentions."""
+    return pl.DataFrame({"row": keys.rows, "key": keys.values}).unique()["key"].to_numpy()

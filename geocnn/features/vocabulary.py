@@ -1,0 +1,42 @@
+"""Tokens to the rows of a table of words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from geocnn.features.keys import Index, distinct_in_rows, keys_of
+from geocnn.features.ragged import Ragged
+from geocnn.features.tokens import Tokens
+
+# The first rows stand in for tokens that training never saw, by their first character.
+STAND_INS = ("<unknown>", "<user>", "<hashtag>", "<number>")
+_STAND_IN = np.zeros(256, np.int64)
+_STAND_IN[list(b"@#0123456789")] = [1, 2, *[3] * 10]
+
+
+def stand_ins(tokens: Tokens) -> np.ndarray:
+    """The row of each token, were it unknown."""
+    return _STAND_IN[tokens.spelling.values[tokens.spelling.offsets[:-1]]]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    index: Index
+
+    def __len__(self) -> int:
+        return len(STAND_INS) + len(self.index)
+
+    @staticmethod
+    def of(tokens: Tokens, min_count: int) -> "Vocabulary":
+        return Vocabulary(Index.of(distinct_in_rows(tokens.keys), min_count))
+
+    def encode(self, tokens: Tokens) -> Ragged:
+        found = self.index.find(tokens.keys.values)
+        return tokens.keys.holding(np.where(found < 0, stand_ins(tokens), found + len(STAND_INS)))
+
+    def spell(self, tokens: Tokens) -> list[str]:
+        """The word of each row, given the tokens that the vocabulary was made of."""
+        words = tokens.words.unique()
+        rows = pl.Series(self.index.find(keys_of(words)))
+        return [*STAND_INS, *words.filter(rows >= 0).gather(rows.filter(rows >= 0).arg_sort())]

@@ -1,0 +1,38 @@
+"""Distances and nearest neighbours. Points are arrays whose last axis is latitude, longitude."""
+
+import numpy as np
+
+EARTH_RADIUS_M = 6_371_008.8
+
+
+def cartesian(points: np.ndarray) -> np.ndarray:
+    """Metres from the Earth's centre, in which the nearest point is also the nearest on the ground."""
+    lat, lon = np.radians(points[..., 0]), np.radians(points[..., 1])
+    ring = np.cos(lat)
+    return EARTH_RADIUS_M * np.stack([ring * np.cos(lon), ring * np.sin(lon), np.sin(lat)], axis=-1)
+
+
+def _arc(chord: np.ndarray) -> np.ndarray:
+    return 2 * EARTH_RADIUS_M * np.arcsin(np.minimum(chord / (2 * EARTH_RADIUS_M), 1))
+
+
+def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Great-circle metres."""
+    return _arc(np.linalg.norm(cartesian(a) - cartesian(b), axis=-1))
+
+
+def nearest(points: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each point, its nearest target and the metres to it. Of targets on one spot, the first wins."""
+    from scipy.spatial import KDTree
+
+    spots, first = np.unique(targets, axis=0, return_index=True)
+    chord, index = KDTree(cartesian(spots)).query(cartesian(points), workers=-1)
+    return first[index], _arc(chord)
+
+
+def timezone_of(points: np.ndarray) -> str:
+    """The time zone in the middle of the points."""
+    from tzfpy import get_tz
+
+    lat, lon = np.median(points, axis=0)
+    return get_tz(lon, lat) or "UTC"

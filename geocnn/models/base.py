@@ -1,0 +1,63 @@
+"""What every model provides."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor, nn
+
+from geocnn.config import Config
+from geocnn.data.dataset import Dataset
+
+Batch = dict[str, Any]  # arrays, plain or ragged, with one row a post
+
+
+def take(batch: Batch, rows: np.ndarray | slice) -> Batch:
+    return {name: values[rows] for name, values in batch.items()}
+
+
+class Model(nn.Module, ABC):
+    """Scores candidate landmarks for posts.
+
+    A model learns in two steps. `prepare` counts what can be counted into `tables`, a dataclass of
+    arrays. The training harness then fits its torch parameters, if it has any. A run folder holds both.
+    """
+
+    Tables: ClassVar[type]
+
+    def __init__(self, config: Config, tables: Any) -> None:
+        super().__init__()
+        self.config, self.tables = config, tables
+        self.register_buffer("_anchor", torch.empty(0), persistent=False)  # follows the model to its device
+
+    @classmethod
+    @abstractmethod
+    def prepare(cls, config: Config, data: Dataset) -> Self:
+        """A model that is ready for the harness. `data` has the train rows and no others."""
+
+    @abstractmethod
+    def encode(self, posts: pl.DataFrame) -> Batch:
+        """Canonical posts as arrays."""
+
+    @abstractmethod
+    def forward(self, batch: Batch) -> Tensor:
+        """A logit for each post and candidate."""
+
+    def candidates(self, batch: Batch) -> np.ndarray:
+        """The landmark behind each logit: one row for all posts, or one for each."""
+        return self.tables.landmarks[None]
+
+    def examples(self, data: Dataset) -> Batch:
+        """What the harness trains on: encoded posts, with the right logit of each as `target`."""
+        posts = data.labelled
+        return self.encode(posts) | {"target": np.searchsorted(self.tables.landmarks, posts["landmark"].to_numpy())}
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.get_buffer("_anchor").device)
+
+
+def landmarks_with_posts(data: Dataset) -> np.ndarray:
+    """The classes of a softmax, which cannot name a landmark that it has never seen."""
+    return np.unique(data.labelled["landmark"].to_numpy())

@@ -1,0 +1,60 @@
+"""What the neural models share: a vocabulary, and showing training some inputs as unknown."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+import torch
+
+from geocnn.config import Config
+from geocnn.data.dataset import Dataset
+from geocnn.features.ragged import Ragged
+from geocnn.features.tokens import tokenize
+from geocnn.features.vocabulary import Vocabulary, stand_ins
+from geocnn.models.base import Batch, Model, landmarks_with_posts
+
+
+def chance(share: float, *shape: int) -> np.ndarray:
+    """True for about `share` of the places. Drawn from torch, so that one seed decides a run."""
+    return torch.rand(shape).numpy() < share
+
+
+def distinct(posts: Ragged) -> tuple[np.ndarray, Ragged]:
+    """A batch's words, each once, and the posts as positions among them."""
+    words, positions = np.unique(posts.values, return_inverse=True)
+    return words, posts.holding(positions)
+
+
+@dataclass(frozen=True)
+class WordTables:
+    landmarks: np.ndarray
+    vocabulary: Vocabulary
+
+
+class WordModel(Model):
+    """A classifier that reads a post's text as rows of a table of words."""
+
+    Tables = WordTables
+
+    @classmethod
+    def prepare(cls, config: Config, data: Dataset) -> Self:
+        vocabulary = Vocabulary.of(tokenize(data.labelled["text"]), config.min_count)
+        return cls(config, WordTables(landmarks_with_posts(data), vocabulary))
+
+    def encode(self, posts: pl.DataFrame) -> Batch:
+        return {"text": self.words(posts["text"])}
+
+    def words(self, texts: pl.Series) -> Ragged:
+        return self.tables.vocabulary.encode(tokenize(texts)).head(self.config.max_tokens)
+
+    def examples(self, data: Dataset) -> Batch:
+        tokens = tokenize(data.labelled["text"])
+        return super().examples(data) | {"stand_ins": tokens.keys.holding(stand_ins(tokens)).head(self.config.max_tokens)}
+
+    def text(self, batch: Batch) -> Ragged:
+        """The batch's words. Training hides some, or it would never meet an unknown one."""
+        text = batch["text"]
+        if not self.training:
+            return text
+        return text.holding(np.where(chance(self.config.word_dropout, len(text.values)), batch["stand_ins"].values, text.values))

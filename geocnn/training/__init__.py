@@ -1,0 +1,1 @@
+"""Fitting a model: the Lightning harness, calibration, and the steps of a whole run."""

@@ -1,0 +1,144 @@
+"""The one Lightning harness, which trains every model."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import lightning.pytorch as lightning
+import numpy as np
+import torch
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from lightning.pytorch.loggers import CSVLogger
+from rich.console import Console
+from rich.progress import Progress as Bar
+from torch.nn.functional import cross_entropy
+
+from geocnn.config import Config
+from geocnn.data.dataset import Dataset
+from geocnn.models.base import Batch, Model, take
+from geocnn.ranking import rank
+
+log = logging.getLogger(__name__)
+
+MONITOR = "val_mrr"  # mean reciprocal rank: follows accuracy, but is steadier on a few hundred posts
+
+
+@dataclass
+class Shuffled:
+    """Batches of row numbers. An epoch's order depends only on the seed and its number, so resuming is exact."""
+
+    rows: int
+    config: Config
+    trainer: lightning.Trainer
+
+    def __len__(self) -> int:
+        return -(-self.rows // self.config.batch_size)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        order = np.random.default_rng([self.config.seed, self.trainer.current_epoch]).permutation(self.rows)
+        return iter(np.array_split(order, len(self)))
+
+
+class Harness(lightning.LightningModule):
+    def __init__(self, model: Model, examples: Batch, val: Dataset | None) -> None:
+        super().__init__()
+        self.model, self.config, self.examples = model, model.config, examples
+        self.automatic_optimization = False  # there are two optimisers
+        self.losses: list[torch.Tensor] = []
+        if val:
+            self.val, self.truth = model.encode(val.labelled), val.labelled["landmark"].to_numpy()
+
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        """Adam. In a table of words, it touches only the rows that a batch used."""
+        tables = {module.weight for module in self.model.modules() if getattr(module, "sparse", False)}
+        dense = [parameter for parameter in self.model.parameters() if parameter not in tables]
+        optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(dense, self.config.learning_rate, fused=True)]
+        if tables:
+            optimizers.append(torch.optim.SparseAdam([p for p in self.model.parameters() if p in tables], self.config.word_learning_rate))
+        return optimizers
+
+    def on_train_epoch_start(self) -> None:
+        torch.manual_seed(self.config.seed * 10_000 + self.current_epoch)
+
+    def training_step(self, rows: np.ndarray) -> None:
+        batch = take(self.examples, rows)
+        loss = cross_entropy(self.model(batch), self.model.tensor(batch["target"]), label_smoothing=self.config.label_smoothing)
+        self.manual_backward(loss)
+        for optimizer in self.optimizers():  # type: ignore[union-attr]
+            optimizer.step()
+            optimizer.zero_grad()
+        self.losses.append(loss.detach())
+        if self.trainer.is_last_batch:  # Lightning's own averaging costs as much as a small step
+            self.log("loss", torch.stack(self.losses).mean(), on_step=False, on_epoch=True, batch_size=1)
+            self.losses.clear()
+
+    def validation_step(self, _: Any) -> None:
+        hits = rank(self.model, self.val, 20).landmarks == self.truth[:, None]
+        scores = {"val_accuracy": hits[:, 0].mean(), MONITOR: (hits / np.arange(1, 21)).sum(axis=1).mean()}
+        self.log_dict(scores, batch_size=len(hits))
+
+
+class Progress(lightning.Callback):
+    """A bar on a terminal, and a line an epoch in a log."""
+
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        self.bar = Bar(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+        self.task, self.scores = self.bar.add_task(""), ""
+
+    def on_train_epoch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
+        self.bar.reset(self.task, total=trainer.num_training_batches, description=f"Epoch {trainer.current_epoch + 1}{self.scores}")
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.bar.advance(self.task)
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
+        self.scores = "".join(f"  {name} {value:.3f}" for name, value in sorted(trainer.callback_metrics.items()))
+        if self.bar.disable:
+            log.info(f"Epoch {trainer.current_epoch + 1}{self.scores}")
+
+
+def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs: int) -> int:
+    """Train, keep the epoch that is best on `val` (or the last, without any), and return its number.
+
+    Checkpoints and logs go to `folder`; if a killed run left its own there, training carries on from them.
+    """
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    # Unlike `save_last`, this one is written after every epoch, better or not.
+    latest = ModelCheckpoint(folder, "latest", enable_version_counter=False, save_on_train_epoch_end=True)
+    best = ModelCheckpoint(folder, "best", MONITOR, mode="max", save_weights_only=True, enable_version_counter=False, save_on_train_epoch_end=True)
+    stopping = EarlyStopping(MONITOR, mode="max", patience=model.config.patience, check_on_train_epoch_end=True)
+    progress = Progress()
+    trainer = lightning.Trainer(
+        accelerator="cuda" if torch.cuda.is_available() else "cpu",
+        devices=1,
+        max_epochs=epochs,
+        callbacks=[progress, *([stopping, best] if val else []), latest],
+        logger=CSVLogger(folder, name="logs"),
+        num_sanity_val_steps=0,
+        limit_val_batches=1 if val else 0,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        inference_mode=False,
+    )
+    with warnings.catch_warnings(), progress.bar:
+        warnings.filterwarnings("ignore", module="lightning")
+        if not list(model.parameters()):  # counting has done it all
+            if val:
+                trainer.validate(Harness(model, {}, val), [0], verbose=False)
+            model.cpu().eval()
+            return 1
+        harness = Harness(model.train(), model.examples(train), val)
+        checkpoint = folder / "latest.ckpt"
+        batches = Shuffled(len(harness.examples["target"]), model.config, trainer)
+        trainer.fit(harness, batches, [0], ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+    if val:
+        kept = torch.load(folder / "best.ckpt", map_location="cpu", weights_only=True)
+        harness.load_state_dict(kept["state_dict"])
+        epochs = kept["epoch"] + 1
+    model.cpu().eval()
+    return epochs
