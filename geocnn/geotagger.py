@@ -58,24 +58,34 @@ class Geotagger:
 
     @property
     def learned(self) -> Learned:
-        return Learned(self.model.tables, {name: weight.numpy() for name, weight in self.model.state_dict().items()})
+        return Learned(
+            self.model.tables, {name: weight.numpy() for name, weight in self.model.state_dict().items()}
+        )
 
-    def predict(self, posts: Any, top: int = 1, *, keep: Sequence[str] = (), **reading: Any) -> "pd.DataFrame":
+    def predict(
+        self, posts: Any, top: int = 1, *, keep: Sequence[str] = (), **reading: Any
+    ) -> "pd.DataFrame":
         """The `top` landmarks for each post: id, rank, landmark_id, name, lat, lon, probability.
 
         `posts` is a string, a list of strings or of records, or a DataFrame. `keep` names input columns
         to copy into the result. Other keywords are the reading settings, such as `date_order`.
         """
-        reader = PostReader(settings(Reading, reading) if reading else None, [keep] if isinstance(keep, str) else keep)
+        reader = PostReader(
+            settings(Reading, reading) if reading else None, [keep] if isinstance(keep, str) else keep
+        )
         return pl.concat(self.stream(reader, reader.values(posts), top)).to_pandas()
 
-    def stream(self, reader: PostReader, chunks: Iterable[pl.DataFrame], top: int = 1) -> Iterator[pl.DataFrame]:
+    def stream(
+        self, reader: PostReader, chunks: Iterable[pl.DataFrame], top: int = 1
+    ) -> Iterator[pl.DataFrame]:
         """Predictions for the chunks of `reader`, in order and as soon as each is ready."""
         if not isinstance(top, int | np.integer) or top < 1:
             raise InputError(f"top must be a whole number of at least 1, not {top!r}")
         top = min(int(top), self.landmarks.height)
         answered = False
-        for table in _in_pieces(lambda posts: self._table(posts, self.rank(posts, top)), chunks, PIECE * 32 // max(32, top)):
+        for table in _in_pieces(
+            lambda posts: self._table(posts, self.rank(posts, top)), chunks, PIECE * 32 // max(32, top)
+        ):
             answered = True
             yield table
         if not answered:

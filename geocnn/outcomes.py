@@ -21,4 +21,6 @@ class Outcomes:
 
     @staticmethod
     def of(posts: pl.DataFrame, ranking: "Ranking") -> "Outcomes":
-        return Outcomes(posts["landmark"].fill_null(UNLISTED).to_numpy(), ranking.landmarks, ranking.probabilities)
+        return Outcomes(
+            posts["landmark"].fill_null(UNLISTED).to_numpy(), ranking.landmarks, ranking.probabilities
+        )

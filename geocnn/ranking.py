@@ -47,7 +47,9 @@ def rank(model: Model, batch: Batch, top: int, temperature: float = 1.0) -> Rank
 
 
 @kernel
-def _best(logits: np.ndarray, probabilities: np.ndarray, candidates: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
+def _best(
+    logits: np.ndarray, probabilities: np.ndarray, candidates: np.ndarray, top: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Several times as quick as torch.topk, and ties go to the earlier candidate whatever the batch."""
     landmarks, chances = np.full((len(logits), top), NONE, np.int32), np.zeros((len(logits), top), np.float32)
     best = np.empty(top, np.int64)

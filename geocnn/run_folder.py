@@ -26,7 +26,13 @@ from geocnn.errors import InputError
 
 FORMAT = 1
 MANIFEST = "run.json"
-LANDMARK_TYPES = {"id": pl.String, "name": pl.String, "lat": pl.Float64, "lon": pl.Float64, "category": pl.String}
+LANDMARK_TYPES = {
+    "id": pl.String,
+    "name": pl.String,
+    "lat": pl.Float64,
+    "lon": pl.Float64,
+    "category": pl.String,
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,10 @@ def check_free(path: Path, overwrite: bool) -> None:
 
 def save_run(path: Path, about: About, landmarks: pl.DataFrame, parts: dict[str, Any], metrics: str) -> None:
     """Write a run, whole or not at all. Each of `parts` is a dataclass or dict, with arrays anywhere inside."""
-    files = {"landmarks.json": json.dumps(landmarks.to_dict(as_series=False)).encode(), "metrics.csv": metrics.encode()}
+    files = {
+        "landmarks.json": json.dumps(landmarks.to_dict(as_series=False)).encode(),
+        "metrics.csv": metrics.encode(),
+    }
     shapes = {}
     for name, part in parts.items():
         shapes[name], files[f"{name}.safetensors"] = _pack(part)
@@ -108,7 +117,9 @@ class RunFolder:
         except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
             raise self._damaged(MANIFEST, str(error)) from None
         if newer:
-            raise InputError(f"{path}: saved in the newer format {manifest['format']}, and this geocnn reads up to {FORMAT}; upgrade geocnn")
+            raise InputError(
+                f"{path}: saved in the newer format {manifest['format']}, and this geocnn reads up to {FORMAT}; upgrade geocnn"
+            )
         self.landmarks = pl.DataFrame(json.loads(self.read("landmarks.json")), schema=LANDMARK_TYPES)
 
     def read(self, name: str) -> bytes:

@@ -25,31 +25,62 @@ def _add_settings(parser: ArgumentParser, *kinds: type, greedy: bool = False) ->
         for field in fields(kind):
             flag, about = field.name.replace("_", "-"), field.type.__metadata__[-1]  # type: ignore[union-attr]
             if isinstance(field.default, bool):
-                switch: dict[str, Any] = {"nargs": "?", "const": True, "metavar": "true|false"} if greedy else {"action": "store_true"}
+                switch: dict[str, Any] = (
+                    {"nargs": "?", "const": True, "metavar": "true|false"}
+                    if greedy
+                    else {"action": "store_true"}
+                )
                 group.add_argument(f"--{flag}", help=about, **switch)
                 group.add_argument(f"--no-{flag}", dest=field.name, action="store_false", help=SUPPRESS)
             elif isinstance(field.default, tuple):
-                group.add_argument(f"--{flag}", action="extend", nargs="+" if greedy else 1, metavar="X", help=about)
+                group.add_argument(
+                    f"--{flag}", action="extend", nargs="+" if greedy else 1, metavar="X", help=about
+                )
             else:
-                group.add_argument(f"--{flag}", metavar="X", help=about if field.default is None else f"{about} [{field.default}]")
+                group.add_argument(
+                    f"--{flag}",
+                    metavar="X",
+                    help=about if field.default is None else f"{about} [{field.default}]",
+                )
 
 
 def _commands() -> tuple[Parser, dict[str, Parser]]:
-    root = Parser(prog="geocnn", description="Rank a city's landmarks for social posts that carry no coordinates.")
+    root = Parser(
+        prog="geocnn", description="Rank a city's landmarks for social posts that carry no coordinates."
+    )
     root.add_argument("--version", action="version", version=f"geocnn {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, about: str, usage: str) -> Parser:
-        return commands.add_parser(name, prog=f"geocnn {name}", help=about, description=about, usage=f"%(prog)s {usage}", argument_default=SUPPRESS, allow_abbrev=False)
+        return commands.add_parser(
+            name,
+            prog=f"geocnn {name}",
+            help=about,
+            description=about,
+            usage=f"%(prog)s {usage}",
+            argument_default=SUPPRESS,
+            allow_abbrev=False,
+        )
 
-    train = command("train", "train a model and save it as a run folder", "[--config NAME] [--posts P --landmarks L] [--out RUN] ...")
-    train.add_argument("--config", help=f"a YAML file or a shipped config, whose settings replace the defaults below [{DEFAULT_CONFIG}]")
+    train = command(
+        "train",
+        "train a model and save it as a run folder",
+        "[--config NAME] [--posts P --landmarks L] [--out RUN] ...",
+    )
+    train.add_argument(
+        "--config",
+        help=f"a YAML file or a shipped config, whose settings replace the defaults below [{DEFAULT_CONFIG}]",
+    )
     train.add_argument("--out", help="the run folder [runs/ and the config's name]")
-    train.add_argument("--resume", action="store_true", help="carry on from where the same command was stopped")
+    train.add_argument(
+        "--resume", action="store_true", help="carry on from where the same command was stopped"
+    )
     train.add_argument("--overwrite", action="store_true", help="replace the run at --out")
     _add_settings(train, *reversed(Config.__bases__), greedy=True)
 
-    evaluate = command("evaluate", "compare runs on their test rows, or on other posts", "RUN [RUN ...] [--posts P] ...")
+    evaluate = command(
+        "evaluate", "compare runs on their test rows, or on other posts", "RUN [RUN ...] [--posts P] ..."
+    )
     evaluate.add_argument("runs", nargs="+", metavar="RUN")
     evaluate.add_argument("--posts", action="extend", nargs="+", metavar="P", help=POSTS)
     evaluate.add_argument("--json", dest="as_json", action="store_true", help="print JSON, one object a run")
@@ -60,14 +91,24 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
     predict.add_argument("posts", nargs="+", metavar="POSTS", help=POSTS)
     predict.add_argument("--top", type=int, metavar="K", help="landmarks for each post [1]")
     predict.add_argument("--keep", action="extend", nargs="+", metavar="COLUMN", help="input columns to copy")
-    predict.add_argument("--out", metavar="FILE", help=".csv, .jsonl, .parquet or .geojson [CSV on standard output]")
+    predict.add_argument(
+        "--out", metavar="FILE", help=".csv, .jsonl, .parquet or .geojson [CSV on standard output]"
+    )
     _add_settings(predict, Reading)
 
-    label = command("label", "write posts in the canonical columns, each with its landmark if any", "POSTS --landmarks L [--out FILE] ...")
+    label = command(
+        "label",
+        "write posts in the canonical columns, each with its landmark if any",
+        "POSTS --landmarks L [--out FILE] ...",
+    )
     label.add_argument("posts", nargs="+", metavar="POSTS", help=POSTS)
     label.add_argument("--landmarks", required=True, metavar="L", help="a CSV or GeoJSON list of landmarks")
-    label.add_argument("--keep", action="extend", nargs="+", metavar="COLUMN", help="other input columns to copy")
-    label.add_argument("--out", metavar="FILE", help=".csv, .jsonl, .parquet or .geojson [CSV on standard output]")
+    label.add_argument(
+        "--keep", action="extend", nargs="+", metavar="COLUMN", help="other input columns to copy"
+    )
+    label.add_argument(
+        "--out", metavar="FILE", help=".csv, .jsonl, .parquet or .geojson [CSV on standard output]"
+    )
     _add_settings(label, Reading, Labelling)
     return root, commands.choices
 
@@ -75,10 +116,14 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
 def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """The command, and the arguments that were given. A flag may be spelled with `_`, as its YAML key is."""
     root, commands = _commands()
-    found, unknown = root.parse_known_args([re.sub(r"^--\w+", lambda flag: flag[0].replace("_", "-"), word) for word in argv])
+    found, unknown = root.parse_known_args(
+        [re.sub(r"^--\w+", lambda flag: flag[0].replace("_", "-"), word) for word in argv]
+    )
     given = vars(found)
     command = given.pop("command")
     if unknown:
         flags = re.findall(r"--[\w-]+", commands[command].format_help())
-        commands[command].error(f"unknown argument {unknown[0]}{suggest(unknown[0].partition('=')[0], flags)}")
+        commands[command].error(
+            f"unknown argument {unknown[0]}{suggest(unknown[0].partition('=')[0], flags)}"
+        )
     return command, given

@@ -18,7 +18,13 @@ from geocnn.data.writing import check_output, write_table
 log = logging.getLogger(__name__)
 
 
-def train(config: str = DEFAULT_CONFIG, out: str | None = None, resume: bool = False, overwrite: bool = False, **flags: Any) -> None:
+def train(
+    config: str = DEFAULT_CONFIG,
+    out: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    **flags: Any,
+) -> None:
     chosen, name = load_config(config, **flags), Path(config).stem
     if out is None:
         names = (f"runs/{name}" if number == 1 else f"runs/{name}-{number}" for number in count(1))
@@ -40,7 +46,14 @@ def evaluate(runs: Sequence[str], posts: Sequence[str] = (), as_json: bool = Fal
     print(json.dumps(summaries, indent=1) if as_json else results_text(summaries))
 
 
-def predict(run: str, posts: Sequence[str], top: int = 1, keep: Sequence[str] = (), out: str | None = None, **reading: Any) -> None:
+def predict(
+    run: str,
+    posts: Sequence[str],
+    top: int = 1,
+    keep: Sequence[str] = (),
+    out: str | None = None,
+    **reading: Any,
+) -> None:
     reader = PostReader(settings(Reading, reading), keep)
     check_output(out, find_files(posts))
 
@@ -54,11 +67,15 @@ def predict(run: str, posts: Sequence[str], top: int = 1, keep: Sequence[str] = 
         log.info(f"{rows:,} left out: {cause}")
 
 
-def label(posts: Sequence[str], landmarks: str, keep: Sequence[str] = (), out: str | None = None, **flags: Any) -> None:
+def label(
+    posts: Sequence[str], landmarks: str, keep: Sequence[str] = (), out: str | None = None, **flags: Any
+) -> None:
     from geocnn.data.labels import label
     from geocnn.data.landmarks import read_landmarks
 
-    rule = settings(Labelling, {field.name: flags.pop(field.name) for field in fields(Labelling) if field.name in flags})
+    rule = settings(
+        Labelling, {field.name: flags.pop(field.name) for field in fields(Labelling) if field.name in flags}
+    )
     keep = [name for name in keep if name not in POST_TYPES]
     reader = PostReader(settings(Reading, flags), keep)
     check_output(out, [*find_files(posts), landmarks])

@@ -77,7 +77,11 @@ class Cells:
             plain = text.str.to_uppercase().str.replace_many([",", "−", "°", " "], [".", "-", "", ""])
             plain = plain.str.replace(r"^([\d.]+)[SW]$", "-$1").str.replace(r"^([\d.]+)[NE]$", "$1")
             degrees = plain.cast(pl.Float64, strict=False)
-        self.refuse(text.is_not_null() & ~degrees.is_finite().fill_null(False), text, f"{column} is {{}}, not a number of degrees")
+        self.refuse(
+            text.is_not_null() & ~degrees.is_finite().fill_null(False),
+            text,
+            f"{column} is {{}}, not a number of degrees",
+        )
         return degrees
 
     def _pair(self, column: str) -> tuple[pl.Series, pl.Series]:
@@ -104,7 +108,10 @@ class Cells:
         lat, lon = self._degrees(self.value("lat"), "lat"), self._degrees(self.value("lon"), "lon")
         for column in ("lon_lat", "lat_lon", "place"):
             if column in self and lat.has_nulls():
-                lat, lon = (old.zip_with(old.is_not_null(), new) for old, new in zip((lat, lon), self._pair(column), strict=True))
+                lat, lon = (
+                    old.zip_with(old.is_not_null(), new)
+                    for old, new in zip((lat, lon), self._pair(column), strict=True)
+                )
         self.refuse(lat.is_null() & lon.is_not_null(), lon, "lon is {} but lat is missing")
         self.refuse(lon.is_null() & lat.is_not_null(), lat, "lat is {} but lon is missing")
         swapped = (lat.abs() > 90) & (lat.abs() <= 180) & (lon.abs() <= 90)

@@ -55,11 +55,15 @@ def load_dataset(config: Config) -> Dataset:
         raise InputError(f"{files}: no post is at a landmark{cause}")
     posts = posts.filter(pl.col("fate") != UNLISTED)
     posts = posts.with_columns(split=assign_split(posts, config.split, config.seed))
-    data = Dataset(posts.drop_nulls("split"), landmarks, config.timezone or geo.timezone_of(points_of(landmarks)))
+    data = Dataset(
+        posts.drop_nulls("split"), landmarks, config.timezone or geo.timezone_of(points_of(landmarks))
+    )
 
     sizes = Counter(posts.filter(pl.col("landmark").is_not_null())["split"])
     blank = f"; {sizes[None]:,} with a blank {config.split} are not used" if sizes[None] else ""
-    log.info(f"Split ({config.split}): {sizes['train']:,} train, {sizes['val']:,} val, {sizes['test']:,} test{blank}. Local time: {data.timezone}.")
+    log.info(
+        f"Split ({config.split}): {sizes['train']:,} train, {sizes['val']:,} val, {sizes['test']:,} test{blank}. Local time: {data.timezone}."
+    )
     for split in ("train", "val", "test"):
         if not sizes[split]:
             raise InputError(f"{files}: --split {config.split} leaves no labelled {split} rows")

@@ -10,7 +10,16 @@ START = 1_700_000_000
 DAYS = 120
 SYLLABLES = [consonant + vowel for consonant in "bdfghklmnprstvz" for vowel in "aeiou"]
 # For each category, the local hour at which it is busiest.
-PEAKS = {"Cafe": 8, "Station": 17, "Museum": 13, "Park": 11, "Bar": 22, "Stadium": 19, "Library": 15, "Market": 10}
+PEAKS = {
+    "Cafe": 8,
+    "Station": 17,
+    "Museum": 13,
+    "Park": 11,
+    "Bar": 22,
+    "Stadium": 19,
+    "Library": 15,
+    "Market": 10,
+}
 CHAINS = ("Bean Barn", "Noodle Nook")
 APPS = ("Phone", "Photo App", "Web", "Tablet")
 
@@ -28,7 +37,9 @@ def _words(numbers: np.ndarray) -> pl.Series:
     return syllables.gather(numbers % base) + syllables.gather(numbers // base % base) + last
 
 
-def _skewed(random: np.random.Generator, choices: int, size: int | tuple[int, ...], power: float = 1.0) -> np.ndarray:
+def _skewed(
+    random: np.random.Generator, choices: int, size: int | tuple[int, ...], power: float = 1.0
+) -> np.ndarray:
     """Draws with Zipf's long tail."""
     weights = 1 / np.arange(2, choices + 2) ** power
     return random.choice(choices, size, p=weights / weights.sum())
@@ -37,7 +48,9 @@ def _skewed(random: np.random.Generator, choices: int, size: int | tuple[int, ..
 def _landmarks(random: np.random.Generator, count: int) -> pl.DataFrame:
     side = int(np.ceil(np.sqrt(2 * count)))
     cells = random.permutation(side * side)[:count]  # a loose grid keeps most neighbours over 200 m apart
-    points = CENTRE + 0.004 * (np.stack(np.divmod(cells, side), axis=1) - side / 2 + random.uniform(-0.2, 0.2, (count, 2)))
+    points = CENTRE + 0.004 * (
+        np.stack(np.divmod(cells, side), axis=1) - side / 2 + random.uniform(-0.2, 0.2, (count, 2))
+    )
     category = pl.Series(list(PEAKS)).gather(np.arange(count) % len(PEAKS))
     chain = pl.Series(CHAINS).gather(np.arange(count) // (2 * len(PEAKS)) % len(CHAINS))
     own_name = _words(np.arange(count) + 300_000).str.to_titlecase() + " " + category
@@ -56,7 +69,9 @@ def _texts(random: np.random.Generator, at: np.ndarray, vocabulary: int) -> pl.S
     """Mostly chatter, with now and then a word of the landmark or of its category."""
     post = np.repeat(np.arange(len(at)), 1 + random.poisson(13, len(at)))
     kind, topic = random.random(len(post)), _skewed(random, 12, len(post))
-    of_landmark = (500 + at[post] * 7 + topic) % vocabulary  # overlaps, so that some words serve two landmarks
+    of_landmark = (
+        500 + at[post] * 7 + topic
+    ) % vocabulary  # overlaps, so that some words serve two landmarks
     of_category = 100 + at[post] % len(PEAKS) * 12 + topic
     chatter = _skewed(random, vocabulary, len(post))
     words = _words(np.select([kind < 0.05, kind < 0.12], [of_landmark, of_category], chatter))
@@ -69,13 +84,24 @@ def _sometimes(random: np.random.Generator, values: pl.Series, share: float) -> 
     return values.zip_with(pl.Series(random.random(len(values)) < share), values.clear(1))
 
 
-def demo_city(size: int = 4000, *, landmarks: int = 40, words: int | None = None, users: int | None = None, seed: int = 0) -> City:
+def demo_city(
+    size: int = 4000,
+    *,
+    landmarks: int = 40,
+    words: int | None = None,
+    users: int | None = None,
+    seed: int = 0,
+) -> City:
     """A city of `size` posts, with skewed landmarks, a long-tailed vocabulary, regulars and noise."""
     random = np.random.default_rng(seed)
     places, users = _landmarks(random, landmarks), users or max(10, size // 12)
     haunts = _skewed(random, landmarks, (users, 4), 0.8)
     user = _skewed(random, users, size, 0.5)
-    at = np.where(random.random(size) < 0.6, haunts[user, _skewed(random, 4, size)], _skewed(random, landmarks, size, 0.8))
+    at = np.where(
+        random.random(size) < 0.6,
+        haunts[user, _skewed(random, 4, size)],
+        _skewed(random, landmarks, size, 0.8),
+    )
 
     # One post in ten is written far from any landmark, and as many are about some other place.
     away = random.random(size) < 0.1
@@ -87,7 +113,9 @@ def demo_city(size: int = 4000, *, landmarks: int = 40, words: int | None = None
     kind = at % len(PEAKS)
     local_hour = np.array(list(PEAKS.values()))[kind] + random.normal(0, 2.5, size)
     seconds = START // 86_400 * 86_400 + random.integers(DAYS, size=size) * 86_400 + (local_hour - 13) * 3600
-    tag = _sometimes(random, " @ " + places["name"].gather(at), 0.15).zip_with(pl.Series(~away), pl.Series([""]))
+    tag = _sometimes(random, " @ " + places["name"].gather(at), 0.15).zip_with(
+        pl.Series(~away), pl.Series([""])
+    )
     app = np.where(random.random(size) < 0.5, kind, user) % len(APPS)
     posts = pl.DataFrame(
         {

@@ -39,9 +39,15 @@ class Labelled:
         for fate, count in sorted(fates.items(), key=lambda item: (-item[1], item[0])):
             lines.append(f"{count:>9,} left out: {fate}")
             if fate == ON_PILE:
-                lines += [f"{'':12}({pile.lat}, {pile.lon}): {pile.posts:,} posts, {pile.cause}" for pile in self.piles]
+                lines += [
+                    f"{'':12}({pile.lat}, {pile.lon}): {pile.posts:,} posts, {pile.cause}"
+                    for pile in self.piles
+                ]
         filled = {"text": posts["text"] != "", "coordinates": posts["lat"].is_not_null()}
-        filled |= {name: posts[name].is_not_null() for name in ("user_id", "created_at", "source", "user_location", "has_media")}
+        filled |= {
+            name: posts[name].is_not_null()
+            for name in ("user_id", "created_at", "source", "user_location", "has_media")
+        }
         shares = ", ".join(f"{name} {has.sum() / max(1, len(has)):.0%}" for name, has in filled.items())
         return "\n".join([*lines, f"Fields: {shares}"])
 
@@ -59,7 +65,9 @@ def _check_overlap(points: np.ndarray, metres: np.ndarray, targets: np.ndarray, 
     if len(points) and metres.min() > NOWHERE_NEAR_M:
         if geo.nearest(points[:, ::-1], targets)[1].min() <= NOWHERE_NEAR_M:
             raise InputError(f"{files}: latitude and longitude are swapped in the posts or in the landmarks")
-        raise InputError(f"{files}: the posts are nowhere near the landmarks (the closest is {metres.min() / 1000:,.0f} km away); are they of the same city?")
+        raise InputError(
+            f"{files}: the posts are nowhere near the landmarks (the closest is {metres.min() / 1000:,.0f} km away); are they of the same city?"
+        )
 
 
 def label(posts: pl.DataFrame, landmarks: pl.DataFrame, rule: Labelling, files: str = "posts") -> Labelled:
@@ -74,7 +82,11 @@ def label(posts: pl.DataFrame, landmarks: pl.DataFrame, rule: Labelling, files: 
     near = located.filter(pl.col("landmark_id").is_null() & (pl.col("metres") <= rule.radius))
     original = ~pl.col("repeated") & ~pl.col("is_repost")
     piles = [] if rule.keep_piles else city_piles(near.filter(original), located)
-    on_pile = pl.struct("lat", "lon").is_in([{"lat": pile.lat, "lon": pile.lon} for pile in piles]) if piles else pl.lit(False)
+    on_pile = (
+        pl.struct("lat", "lon").is_in([{"lat": pile.lat, "lon": pile.lon} for pile in piles])
+        if piles
+        else pl.lit(False)
+    )
     near = near.filter(~on_pile)
 
     landmark = posts["landmark"].scatter(near["row"], near["nearest"])

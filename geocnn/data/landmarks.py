@@ -36,7 +36,9 @@ def read_landmarks(path: str | Path) -> pl.DataFrame:
     cells.refuse(lat.is_null(), ids, "landmark {} has no coordinates")
     cells.refuse(ids.is_null(), cells.words("name"), "landmark {} has no id, though others have")
     cells.refuse(~ids.is_first_distinct(), ids, "duplicate id {}: an earlier landmark has the same")
-    return cells.keep({"id": ids, "name": cells.words("name"), "lat": lat, "lon": lon, "category": cells.words("category")})
+    return cells.keep(
+        {"id": ids, "name": cells.words("name"), "lat": lat, "lon": lon, "category": cells.words("category")}
+    )
 
 
 def points_of(table: pl.DataFrame) -> np.ndarray:
@@ -45,7 +47,9 @@ def points_of(table: pl.DataFrame) -> np.ndarray:
 
 def index_of(ids: pl.Series, landmarks: pl.DataFrame) -> pl.Series:
     """The row of each id in the list, or null."""
-    return ids.replace_strict(landmarks["id"], pl.Series(range(landmarks.height)), default=None, return_dtype=pl.Int64)
+    return ids.replace_strict(
+        landmarks["id"], pl.Series(range(landmarks.height)), default=None, return_dtype=pl.Int64
+    )
 
 
 def _features(content: bytes, source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -58,7 +62,10 @@ def _features(content: bytes, source: Source) -> Iterator[tuple[int, dict[str, A
             corners = np.array(list(_positions(feature["geometry"]["coordinates"])), float)
             lon, lat = (corners.min(axis=0) + corners.max(axis=0)) / 2  # of a building or park, the middle
             own = {"id": feature["id"]} if feature.get("id") is not None else {}
-            yield number, {"lat": lat, "lon": lon} | own | (feature.get("properties") or {}) | {"lat": lat, "lon": lon}
+            yield (
+                number,
+                {"lat": lat, "lon": lon} | own | (feature.get("properties") or {}) | {"lat": lat, "lon": lon},
+            )
         except (ValueError, LookupError, TypeError, RecursionError):
             raise source.error("it has no geometry with coordinates", number) from None
 

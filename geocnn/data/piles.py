@@ -5,6 +5,7 @@ the pile is the best of labels. When it is the city, the landmark beside it has 
 """
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import polars as pl
@@ -38,7 +39,11 @@ class _Town:
 
     def __init__(self, posts: pl.DataFrame) -> None:
         spots = posts.gather_every(max(1, posts.height // (10 * self.SAMPLE)))
-        self.spots = spots.unique(["lat", "lon"], keep="first", maintain_order=True).head(self.SAMPLE).with_columns(pl.col("text").str.to_lowercase())
+        self.spots = (
+            spots.unique(["lat", "lon"], keep="first", maintain_order=True)
+            .head(self.SAMPLE)
+            .with_columns(pl.col("text").str.to_lowercase())
+        )
 
     def is_widespread(self, name: str, lat: float, lon: float) -> bool:
         away = ((self.spots["lat"] - lat).abs() > 0.003) | ((self.spots["lon"] - lon).abs() > 0.003)
@@ -49,10 +54,9 @@ class _Town:
 def _cause(pile: dict, town: _Town, total: int) -> str | None:
     """Why the pile is not at its nearest landmark, or None if it may well be."""
     lat, lon, texts, name = pile["lat"], pile["lon"], pile["text"], _words(pile["name"])
-    tags = venue_tag(texts).drop_nulls()
-    tags = tags.filter((tags != "") & ~tags.str.contains("…")).value_counts().sort("count", "text", descending=True)
-    if tags.height and tags["count"][0] >= max(3, TAGGED_SHARE * len(texts)):
-        tag = tags["text"][0]
+    tags = Counter(tag for tag in venue_tag(texts) if tag and "…" not in tag)
+    tag, count = max(tags.items(), key=lambda item: item[::-1], default=("", 0))
+    if count >= max(3, TAGGED_SHARE * len(texts)):
         place, *within = re.split(r",\s*|\s{2,}", tag)
         if " in " in place or len(_words(place) & name) > len(name) / 2:  # "Venue in Town", or this landmark
             return None
@@ -66,7 +70,11 @@ def _cause(pile: dict, town: _Town, total: int) -> str | None:
         return None
     own_words = [word for word in name if len(word) > 3 and not town.is_widespread(word, lat, lon)]
     named = texts.str.to_lowercase().str.contains_any(own_words).sum() if own_words else 0
-    return None if not name or named >= TAGGED_SHARE * len(texts) else "many users on one point that none of them names"
+    return (
+        None
+        if not name or named >= TAGGED_SHARE * len(texts)
+        else "many users on one point, and few name the landmark"
+    )
 
 
 def city_piles(posts: pl.DataFrame, located: pl.DataFrame) -> list[Pile]:
@@ -84,6 +92,6 @@ def city_piles(posts: pl.DataFrame, located: pl.DataFrame) -> list[Pile]:
         return []
     town, found = _Town(located), []
     for pile, texts in zip(piles.drop("text").iter_rows(named=True), piles["text"], strict=True):
-        if cause := _cause(pile | {"text": texts.alias("text")}, town, located.height):
+        if cause := _cause(pile | {"text": texts}, town, located.height):
             found.append(Pile(pile["lat"], pile["lon"], pile["posts"], cause))
     return found

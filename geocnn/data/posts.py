@@ -12,7 +12,7 @@ import polars as pl
 from geocnn.config import Reading
 from geocnn.data.cells import Cells
 from geocnn.data.formats.detect import read_cells
-from geocnn.data.formats.flat import CHUNK_ROWS, from_typed
+from geocnn.data.formats.flat import CHUNK_ROWS, from_typed, unguarded
 from geocnn.data.formats.records import cell, read_records
 from geocnn.data.schema import KEPT, POST_TYPES, POSTS, Schema
 from geocnn.data.source import LINE, Source, find_files
@@ -50,7 +50,9 @@ def _app_name(source: pl.Series) -> pl.Series:
     return source.replace_strict(links, links.str.replace_all("<[^>]*>", "").str.replace_all("&amp;", "&"))
 
 
-def parse_chunks(chunks: Iterator[pl.DataFrame], source: Source, schema: Schema, reading: Reading) -> Iterator[tuple[Cells, Clock]]:
+def parse_chunks(
+    chunks: Iterator[pl.DataFrame], source: Source, schema: Schema, reading: Reading
+) -> Iterator[tuple[Cells, Clock]]:
     """Each chunk that has rows, with the clock that reads this file's times."""
 
     def ahead() -> Iterator[Cells]:
@@ -121,10 +123,12 @@ def _value_cells(posts: Any, schema: Schema, source: Source) -> Iterator[pl.Data
             raise source.error(complaint)
         table = pl.DataFrame({name: _column(posts, names[name]) for name in schema.match(names).values()})
         for start in range(0, table.height, CHUNK_ROWS):
-            yield from_typed(table.slice(start, CHUNK_ROWS), list(names), start, schema)
+            yield from_typed(unguarded(table.slice(start, CHUNK_ROWS)), list(names), start, schema)
         return
     if isinstance(posts, bytes) or not isinstance(posts, Iterable):
-        raise InputError(f"posts must be a string, a list of strings or records, or a DataFrame, not {type(posts).__name__}")
+        raise InputError(
+            f"posts must be a string, a list of strings or records, or a DataFrame, not {type(posts).__name__}"
+        )
     items, start = iter([posts] if isinstance(posts, str | Mapping) else posts), 0
     while batch := list(islice(items, CHUNK_ROWS)):
         if any(isinstance(item, Mapping | list | tuple) for item in batch):

@@ -49,7 +49,9 @@ class Schema:
             column, _, name = (part.strip() for part in rename.partition("="))
             if not name or column not in self.aliases:
                 hint = suggest(column, self.aliases) if name else ""
-                raise InputError(f"--column {rename}: expected a column, = and its name in the file, as in text=body{hint}")
+                raise InputError(
+                    f"--column {rename}: expected a column, = and its name in the file, as in text=body{hint}"
+                )
             renamed[column] = name
         return replace(self, renamed=renamed, kept=tuple(kept))
 
@@ -62,7 +64,10 @@ class Schema:
         """For each column that a file with these names has, its name there."""
         names = list(names)
         plain = {plain_name(name): name for name in reversed(names)}
-        found = {column: name if name in names else plain.get(plain_name(name)) for column, name in self.named.items()}
+        found = {
+            column: name if name in names else plain.get(plain_name(name))
+            for column, name in self.named.items()
+        }
         taken = {found[column] for column in self.renamed}
         for column, aliases in self.aliases.items():
             if not found.get(column):
@@ -83,7 +88,9 @@ class Schema:
         seen = ", ".join(repr(name[:30]) for name in names[:12]) or "none"
         if column in self.renamed:
             return f"no column {self.renamed[column]!r} among {seen}"
-        return f"no {column} column among {seen}" + (f"; name it with --column {column}=NAME" * ("text" in self.aliases and column == "text"))
+        return f"no {column} column among {seen}" + (
+            f"; name it with --column {column}=NAME" * ("text" in self.aliases and column == "text")
+        )
 
 
 USER = "userid authorid useridstr username screenname userscreenname authorusername author user uid"
@@ -108,7 +115,7 @@ POSTS = Schema(
         # Parts that are folded into the columns above.
         "lon_lat": "coordscoords geocoordinatescoordinates coordinatescoordinates coordinates geometry",
         "lat_lon": "geocoords geocoordinates latlon latlng latlong",
-        "place": "geo place",
+        "place": "place geo",
         "time": "time",
         "utc_offset": "timezone",
     },

@@ -33,6 +33,7 @@ class Source:
     skip_bad: bool = False
     unit: str = "line"
     passed_over: Counter[str] = field(default_factory=Counter)
+    _cut: bool = False
 
     @property
     def name(self) -> str:
@@ -53,7 +54,8 @@ class Source:
 
     def cut_off(self) -> None:
         """Note that the last row stops short, as it does when a collector is interrupted."""
-        self.passed_over["cut off at the end of the file"] += 1
+        self.passed_over["cut off at the end of the file"] += not self._cut
+        self._cut = True
 
     def blocks(self) -> Iterator[bytes]:
         """The bytes, unzipped, in large blocks; from a pipe, in whatever has arrived."""
@@ -61,7 +63,7 @@ class Source:
             with ExitStack() as stack:
                 # A handle of our own, since Python cannot exit while a thread reads from sys.stdin.
                 handle = sys.stdin.fileno() if self.path == "-" else self.path
-                file = stack.enter_context(open(handle, "rb", closefd=self.path != "-"))  # noqa: PTH123
+                file = stack.enter_context(open(handle, "rb", closefd=self.path != "-"))
                 stream = gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # noqa: SIM115
                 piped = os.name == "posix" and not file.seekable()
                 while block := _gather(stream, file if piped else None):
@@ -69,7 +71,7 @@ class Source:
         except (OSError, zlib.error) as error:
             raise self.error(getattr(error, "strerror", None) or f"damaged gzip data ({error})") from None
         except EOFError:
-            self.passed_over["cut off at the end of the gzip data"] += 1
+            self.cut_off()
 
 
 def _gather(stream: Any, pipe: Any) -> bytes:
@@ -121,6 +123,8 @@ def find_files(patterns: Iterable[str | Path]) -> list[str]:
         else:
             matches = glob.glob(str(path), recursive=True)  # noqa: PTH207
         if not (files := sorted(name for name in matches if not Path(name).is_dir())):
-            raise InputError(f"{pattern}: {'no files of posts in this folder' if path.is_dir() else 'no such file'}")
+            raise InputError(
+                f"{pattern}: {'no files of posts in this folder' if path.is_dir() else 'no such file'}"
+            )
         found += files
     return found

@@ -8,7 +8,16 @@ from geocnn.errors import InputError
 
 RULES = ("random", "time", "user")
 SHARES = (0.7, 0.8)  # where train and val end
-NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "dev": "val", "test": "test", "testing": "test"}
+NAMES = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "dev": "val",
+    "test": "test",
+    "testing": "test",
+}
 
 
 def positions(posts: pl.DataFrame, rule: str, seed: int) -> np.ndarray:
@@ -21,7 +30,11 @@ def positions(posts: pl.DataFrame, rule: str, seed: int) -> np.ndarray:
     if rule == "user":
         if posts["user_id"].is_null().all():
             raise InputError("--split user: the posts have no user_id")
-        own = pl.when(pl.col("user_id").is_null()).then("random").otherwise(pl.col("random").first().over("user_id"))
+        own = (
+            pl.when(pl.col("user_id").is_null())
+            .then("random")
+            .otherwise(pl.col("random").first().over("user_id"))
+        )
         return posts.with_columns(random=random).select(own).to_series().to_numpy()
     return random
 

@@ -19,7 +19,9 @@ DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%Y %B %d", "%Y%m%d")
 
 def _date_words(text: pl.Series) -> pl.Series:
     """The date alone, as words and numbers with one space between them."""
-    date = text.str.replace(CLOCK, " ").str.replace_all(FILLER, " ").str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
+    date = (
+        text.str.replace(CLOCK, " ").str.replace_all(FILLER, " ").str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
+    )
     return date.str.replace(r"\bsept\b", "sep").str.replace_all(r"[\s,./年月日-]+", " ").str.strip_chars()
 
 
@@ -40,7 +42,12 @@ def _orders(cells: Cells) -> set[str]:
     """The orders of day and month that these rows prove."""
     if "created_at" not in cells or cells.chunk["created_at"].dtype != pl.String:
         return set()
-    parts = _date_words(_text(cells).str.to_lowercase()).str.extract_groups(EITHER_ORDER).struct.unnest().cast(pl.Int8)
+    parts = (
+        _date_words(_text(cells).str.to_lowercase())
+        .str.extract_groups(EITHER_ORDER)
+        .struct.unnest()
+        .cast(pl.Int8)
+    )
     return {order for order, part in zip(("dmy", "mdy"), parts, strict=True) if (part > 12).any()}
 
 
@@ -55,10 +62,18 @@ class Clock:
         if "created_at" not in cells:
             return cells.nulls(UTC)
         if (given := cells.chunk["created_at"]).dtype == pl.Datetime:
-            return (given if getattr(given.dtype, "time_zone", None) else self._localise(given)).cast(UTC).dt.truncate("1s")
+            return (
+                (given if getattr(given.dtype, "time_zone", None) else self._localise(given))
+                .cast(UTC)
+                .dt.truncate("1s")
+            )
         text = _text(cells)
         # The two spellings that APIs use are worth a quick try.
-        for skip, spelling in ((0, "%Y-%m-%dT%H:%M:%SZ"), (0, "%Y-%m-%dT%H:%M:%S.000Z"), (4, "%b %d %H:%M:%S +0000 %Y")):
+        for skip, spelling in (
+            (0, "%Y-%m-%dT%H:%M:%SZ"),
+            (0, "%Y-%m-%dT%H:%M:%S.000Z"),
+            (4, "%b %d %H:%M:%S +0000 %Y"),
+        ):
             if text.drop_nulls().head(1).str.slice(skip).str.to_datetime(spelling, strict=False).has_nulls():
                 continue
             times = text.str.slice(skip).str.to_datetime(spelling, strict=False, cache=False, time_unit="us")
@@ -71,12 +86,16 @@ class Clock:
     def _localise(self, times: pl.Series) -> pl.Series:
         # An hour that summer time skips is read on the clock as it stood before.
         local = times.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
-        before = times.dt.offset_by("-1h").dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
+        before = times.dt.offset_by("-1h").dt.replace_time_zone(
+            self.zone, ambiguous="earliest", non_existent="null"
+        )
         return local.fill_null(before.dt.offset_by("1h")).dt.convert_time_zone("UTC")
 
     def _day_and_month(self, date: pl.Series, cells: Cells) -> str:
         """Decide between 1 February and January 2, once for the whole file."""
-        doubtful = (date.str.extract(EITHER_ORDER, 1).cast(pl.Int8) != date.str.extract(EITHER_ORDER, 2).cast(pl.Int8)).fill_null(False)
+        doubtful = (
+            date.str.extract(EITHER_ORDER, 1).cast(pl.Int8) != date.str.extract(EITHER_ORDER, 2).cast(pl.Int8)
+        ).fill_null(False)
         if self.order is None and doubtful.any():
             orders = _orders(cells) or next(filter(None, map(_orders, self.ahead())), set())
             if len(orders) != 1:
@@ -92,26 +111,57 @@ class Clock:
     def _any_spelling(self, text: pl.Series, cells: Cells) -> pl.Series:
         date = _date_words(text)
         either = self._day_and_month(date, cells)
-        parts = text.str.extract_groups(CLOCK).struct.unnest().with_columns(date=date, number=text.str.replace(",", ".").cast(pl.Float64, strict=False))
-        hour, minute, second, hours, minutes = (pl.col(name).cast(pl.Int64, strict=False).fill_null(0) for name in ("hour", "minute", "second", "hours", "minutes"))
-        hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "p"))
+        parts = (
+            text.str.extract_groups(CLOCK)
+            .struct.unnest()
+            .with_columns(date=date, number=text.str.replace(",", ".").cast(pl.Float64, strict=False))
+        )
+        hour, minute, second, hours, minutes = (
+            pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
+            for name in ("hour", "minute", "second", "hours", "minutes")
+        )
+        hour = (
+            pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "p"))
+        )
         short_year = pl.when(pl.col("date").str.contains(r"^\d\d? \w+ \d\d$")).then("date")
         day = pl.coalesce(
             *(short_year.str.to_date(f"{spelling} %y", strict=False) for spelling in (either, "%d %B")),
-            pl.when(pl.col("date").str.contains(EITHER_ORDER)).then(pl.col("date").str.to_date(f"{either} %Y", strict=False)),
-            *(pl.when(~pl.col("date").str.contains(EITHER_ORDER)).then(pl.col("date").str.to_date(spelling, strict=False)) for spelling in DATES),
+            pl.when(pl.col("date").str.contains(EITHER_ORDER)).then(
+                pl.col("date").str.to_date(f"{either} %Y", strict=False)
+            ),
+            *(
+                pl.when(~pl.col("date").str.contains(EITHER_ORDER)).then(
+                    pl.col("date").str.to_date(spelling, strict=False)
+                )
+                for spelling in DATES
+            ),
         )
         number = pl.col("number")
         wall = pl.coalesce(
-            pl.when((hour < 24) & (minute < 60) & (second < 61) & day.dt.year().is_between(1900, 2200)).then(day.cast(pl.Int64) * 86_400 + hour * 3600 + minute * 60 + second),
-            pl.when(number.is_between(25_569, 80_000)).then(((number - 25_569) * 86_400).round().cast(pl.Int64, strict=False)),  # a spreadsheet's day number
+            pl.when((hour < 24) & (minute < 60) & (second < 61) & day.dt.year().is_between(1900, 2200)).then(
+                day.cast(pl.Int64) * 86_400 + hour * 3600 + minute * 60 + second
+            ),
+            pl.when(number.is_between(25_569, 80_000)).then(
+                ((number - 25_569) * 86_400).round().cast(pl.Int64, strict=False)
+            ),  # a spreadsheet's day number
         )
         # Seconds, milliseconds, microseconds or nanoseconds: one unit alone gives a year from 1973 to 2128.
-        epoch = pl.coalesce(pl.when((number / unit).is_between(1e8, 5e9)).then((number / unit).cast(pl.Int64, strict=False)) for unit in (1, 1e3, 1e6, 1e9))
+        epoch = pl.coalesce(
+            pl.when((number / unit).is_between(1e8, 5e9)).then((number / unit).cast(pl.Int64, strict=False))
+            for unit in (1, 1e3, 1e6, 1e9)
+        )
         offset = (hours * 3600 + minutes * 60) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
         anchored = pl.col("utc").is_not_null() | pl.col("sign").is_not_null()
-        seconds = parts.select(exact=pl.coalesce(epoch, pl.when(anchored).then(wall - offset)), wall=wall, named=pl.col("zone").is_not_null() & ~anchored)
+        seconds = parts.select(
+            exact=pl.coalesce(epoch, pl.when(anchored).then(wall - offset)),
+            wall=wall,
+            named=pl.col("zone").is_not_null() & ~anchored,
+        )
         if self.zone == "UTC":
-            cells.refuse(seconds["named"], cells.chunk["created_at"], "created_at is {}: such a zone's name is ambiguous; give --posts-timezone")
+            cells.refuse(
+                seconds["named"],
+                cells.chunk["created_at"],
+                "created_at is {}: such a zone's name is ambiguous; give --posts-timezone",
+            )
         exact, naive = ((seconds[name] * 1_000_000).cast(pl.Datetime("us")) for name in ("exact", "wall"))
         return exact.cast(UTC).fill_null(self._localise(naive))

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from geocnn.data.formats.delimited import FORMULA
+from geocnn.data.formats.flat import FORMULA
 from geocnn.errors import InputError
 
 Chunks = Iterable[pl.DataFrame]
@@ -17,7 +17,12 @@ Chunks = Iterable[pl.DataFrame]
 
 def _iso_times(chunk: pl.DataFrame) -> pl.DataFrame:
     times = (name for name, kind in chunk.schema.items() if kind == pl.Datetime)
-    return chunk.with_columns(pl.format("{}T{}Z", pl.col(name).dt.date(), pl.col(name).dt.replace_time_zone(None).dt.to_string("%T")).alias(name) for name in times)
+    return chunk.with_columns(
+        pl.format(
+            "{}T{}Z", pl.col(name).dt.date(), pl.col(name).dt.replace_time_zone(None).dt.to_string("%T")
+        ).alias(name)
+        for name in times
+    )
 
 
 def _csv(chunks: Chunks, file: BinaryIO) -> None:
@@ -46,18 +51,29 @@ def _parquet(chunks: Chunks, file: BinaryIO) -> None:
 
 
 def _geojson(chunks: Chunks, file: BinaryIO) -> None:
-    point = pl.when(pl.col("lat").is_not_null()).then(pl.struct(type=pl.lit("Point"), coordinates=pl.concat_list("lon", "lat")))
+    point = pl.when(pl.col("lat").is_not_null()).then(
+        pl.struct(type=pl.lit("Point"), coordinates=pl.concat_list("lon", "lat"))
+    )
     feature = pl.struct(type=pl.lit("Feature"), geometry=point, properties=pl.struct(pl.all()))
     file.write(b'{"type":"FeatureCollection","features":[')
     separator = "\n"
     for chunk in chunks:
         if chunk.height:
-            file.write((separator + _iso_times(chunk).select(feature.struct.json_encode().str.join(",\n")).item()).encode())
+            file.write(
+                (
+                    separator + _iso_times(chunk).select(feature.struct.json_encode().str.join(",\n")).item()
+                ).encode()
+            )
             separator = ",\n"
     file.write(b"\n]}\n")
 
 
-WRITERS: dict[str, Callable[[Chunks, BinaryIO], None]] = {".csv": _csv, ".jsonl": _jsonl, ".parquet": _parquet, ".geojson": _geojson}
+WRITERS: dict[str, Callable[[Chunks, BinaryIO], None]] = {
+    ".csv": _csv,
+    ".jsonl": _jsonl,
+    ".parquet": _parquet,
+    ".geojson": _geojson,
+}
 
 
 def check_output(path: str | None, inputs: Iterable[str]) -> None:

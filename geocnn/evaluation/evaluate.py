@@ -38,10 +38,14 @@ class Evaluation:
         }
 
 
-def evaluate(paths: Sequence[str], posts: Sequence[str] = (), reading: Reading | None = None) -> list[Evaluation]:
+def evaluate(
+    paths: Sequence[str], posts: Sequence[str] = (), reading: Reading | None = None
+) -> list[Evaluation]:
     runs = [RunFolder(path) for path in paths]
     if not posts:
-        return [Evaluation(path, run, run.part("test", Outcomes)) for path, run in zip(paths, runs, strict=True)]
+        return [
+            Evaluation(path, run, run.part("test", Outcomes)) for path, run in zip(paths, runs, strict=True)
+        ]
 
     from geocnn.geotagger import Geotagger  # stored results need no torch
 
@@ -56,5 +60,7 @@ def evaluate(paths: Sequence[str], posts: Sequence[str] = (), reading: Reading |
         scored = labelled.posts.filter(pl.col("fate").is_in([LABELLED, UNLISTED]))
         if scored["landmark"].is_null().all():
             raise InputError(f"{files}: no post is at one of the run's landmarks")
-        evaluations.append(Evaluation(path, run, Outcomes.of(scored, Geotagger.load(path).rank_all(scored, DEPTH))))
+        evaluations.append(
+            Evaluation(path, run, Outcomes.of(scored, Geotagger.load(path).rank_all(scored, DEPTH)))
+        )
     return evaluations

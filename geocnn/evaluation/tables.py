@@ -6,7 +6,12 @@ from geocnn.evaluation.metrics import KS
 
 Rows = list[list[str]]
 SYNTHETIC = "The demo city is synthetic: these scores say nothing of real posts."
-HEADINGS = {"posts": "posts", **{f"accuracy@{k}": f"Acc@{k}" for k in KS}, "mean_distance_m": "mean m", "median_distance_m": "median m"}
+HEADINGS = {
+    "posts": "posts",
+    **{f"accuracy@{k}": f"Acc@{k}" for k in KS},
+    "mean_distance_m": "mean m",
+    "median_distance_m": "median m",
+}
 
 
 def _figure(key: str, value: float | None) -> str:
@@ -31,7 +36,10 @@ def aligned(rows: Rows, labels: int = 2) -> str:
     widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
     rule = ["-" * width if at < labels else "-" * (width - 1) + ":" for at, width in enumerate(widths)]
     lines = (
-        " | ".join(cell.ljust(width) if at < labels else cell.rjust(width) for at, (cell, width) in enumerate(zip(row, widths, strict=True)))
+        " | ".join(
+            cell.ljust(width) if at < labels else cell.rjust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
         for row in [rows[0], rule, *rows[1:]]
     )
     return "\n".join(f"| {line} |" for line in lines)

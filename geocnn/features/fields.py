@@ -18,7 +18,11 @@ def seconds_of(posts: pl.DataFrame, timezone: str = "UTC") -> np.ndarray:
         return np.full(len(times), NO_TIME)
     if timezone != "UTC":
         times = times.dt.convert_time_zone(timezone).dt.replace_time_zone(None)
-    micros = times.to_physical().to_numpy() if not times.has_nulls() else times.to_physical().fill_null(NO_TIME).to_numpy()
+    micros = (
+        times.to_physical().to_numpy()
+        if not times.has_nulls()
+        else times.to_physical().fill_null(NO_TIME).to_numpy()
+    )
     return np.where(micros == NO_TIME, NO_TIME, micros // 1_000_000)
 
 

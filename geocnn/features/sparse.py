@@ -29,17 +29,25 @@ class Sparse:
     def counting(columns: Ragged, width: int) -> "Sparse":
         """How often each column stands in each row; -1 stands for none."""
         columns = columns.where(columns.values >= 0)
-        return Sparse(columns.holding(columns.values.astype(np.int32)), np.ones(len(columns.values), np.float32), width)
+        return Sparse(
+            columns.holding(columns.values.astype(np.int32)), np.ones(len(columns.values), np.float32), width
+        )
 
     @staticmethod
     def of(matrix: "csr_array") -> "Sparse":
         matrix = matrix.tocsr()
-        return Sparse(Ragged(matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64)), matrix.data.astype(np.float32), matrix.shape[1])
+        return Sparse(
+            Ragged(matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64)),
+            matrix.data.astype(np.float32),
+            matrix.shape[1],
+        )
 
     def scipy(self) -> "csr_array":
         from scipy.sparse import csr_array
 
-        matrix = csr_array((self.values, self.columns.values, self.columns.offsets), (len(self), self.width), copy=True)
+        matrix = csr_array(
+            (self.values, self.columns.values, self.columns.offsets), (len(self), self.width), copy=True
+        )
         matrix.sum_duplicates()
         return matrix
 

@@ -23,7 +23,14 @@ log = logging.getLogger(__name__)
 SPREAD = 0.1  # standard deviation of every kind of vector, so that one learning rate suits all
 CORPUS_TOKENS = 3_000_000  # word2vec reads about this many, in as many passes as that takes
 CHOICES = "--vectors takes a gensim name, a GloVe or word2vec file, corpus or random"
-FACES = {")": "<smile>", "d": "<smile>", "p": "<lolface>", "(": "<sadface>", "|": "<neutralface>", "/": "<neutralface>"}
+FACES = {
+    ")": "<smile>",
+    "d": "<smile>",
+    "p": "<lolface>",
+    "(": "<sadface>",
+    "|": "<neutralface>",
+    "/": "<neutralface>",
+}
 _FACE = re.compile(EMOTICON.replace(r"(?-u:\b)", ""))
 
 
@@ -53,7 +60,15 @@ def _word2vec(posts: Ragged, config: Config) -> dict[int, np.ndarray]:
     sentences = [numbers[start:end] for start, end in pairwise(posts.offsets)]
     passes = int(np.clip(CORPUS_TOKENS // len(numbers), 1, 10))
     # More than one worker would make the result vary from run to run.
-    model = Word2Vec(sentences, vector_size=config.dimensions, sg=1, min_count=1, epochs=passes, workers=1, seed=config.seed)
+    model = Word2Vec(
+        sentences,
+        vector_size=config.dimensions,
+        sg=1,
+        min_count=1,
+        epochs=passes,
+        workers=1,
+        seed=config.seed,
+    )
     return dict(zip(model.wv.index_to_key, model.wv.vectors, strict=True))
 
 
@@ -80,7 +95,9 @@ def _published(words: list[str], posts: Ragged, name: str) -> dict[int, np.ndarr
     if not found and len(posts.values):
         raise InputError(f"{name}: it has none of the posts' words; {CHOICES}")
     running = np.isin(posts.values, list(found)).sum() / max(1, len(posts.values))
-    log.info(f"Vectors: {name} covers {len(found) / len(words):.0%} of {len(words):,} words, and {running:.0%} of the running text.")
+    log.info(
+        f"Vectors: {name} covers {len(found) / len(words):.0%} of {len(words):,} words, and {running:.0%} of the running text."
+    )
     return found
 
 
@@ -122,7 +139,11 @@ def _entries(file: BufferedIOBase, wanted: set[str]) -> Iterator[tuple[str, np.n
     start = file.tell() if has_header else 0
     binary = has_header and not re.fullmatch(rb"[^ ]+( [-+.\deE]+)+\s*", file.readline())
     file.seek(start)
-    lines = (_binary_entry(file, size) for _ in range(int(first[0]))) if binary else (line.split(b" ", 1) for line in file)
+    lines = (
+        (_binary_entry(file, size) for _ in range(int(first[0])))
+        if binary
+        else (line.split(b" ", 1) for line in file)
+    )
     for number, (spelled, *numbers) in enumerate(lines, 1 + has_header):
         if (word := spelled.decode(errors="replace").lower()) in wanted:
             content = b"".join(numbers)

@@ -52,7 +52,9 @@ class Model(nn.Module, ABC):
     def examples(self, data: Dataset) -> Batch:
         """What the harness trains on: encoded posts, with the right logit of each as `target`."""
         posts = data.labelled
-        return self.encode(posts) | {"target": np.searchsorted(self.tables.landmarks, posts["landmark"].to_numpy())}
+        return self.encode(posts) | {
+            "target": np.searchsorted(self.tables.landmarks, posts["landmark"].to_numpy())
+        }
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.get_buffer("_anchor").device)

@@ -20,7 +20,8 @@ from geocnn.features.vectors import starting_vectors
 from geocnn.features.vocabulary import Vocabulary
 from geocnn.models.base import Batch, landmarks_with_posts
 from geocnn.models.parts.convolution import Convolution
-from geocnn.models.parts.words import WordModel, WordTables, chance
+from geocnn.models.parts.noise import Dropout, chance
+from geocnn.models.parts.words import WordModel, WordTables
 
 
 @dataclass(frozen=True)
@@ -35,22 +36,33 @@ class Cnn(WordModel):
     def __init__(self, config: Config, tables: CnnTables) -> None:
         super().__init__(config, tables)
         branches = [name for name in ("text", "location") if getattr(config, f"use_{name}")]
-        self.one_hots = {name: size for name, size in tables.fields.sizes.items() if getattr(config, f"use_{name}")}
+        self.one_hots = {
+            name: size for name, size in tables.fields.sizes.items() if getattr(config, f"use_{name}")
+        }
         if not branches and not self.one_hots:
             raise InputError("every branch of the CNN is switched off")
-        self.embedding = nn.Embedding.from_pretrained(torch.empty(len(tables.vocabulary), tables.dimensions), freeze=False, sparse=True)
+        self.embedding = nn.Embedding.from_pretrained(
+            torch.empty(len(tables.vocabulary), tables.dimensions), freeze=False, sparse=True
+        )
         self.convolutions = nn.ModuleDict({name: Convolution(config, tables.dimensions) for name in branches})
         pooled = len(branches) * len(config.widths) * config.filters
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.output = nn.Linear(pooled + sum(self.one_hots.values()), len(tables.landmarks))
 
     @classmethod
     def prepare(cls, config: Config, data: Dataset) -> Self:
         posts = data.labelled
-        tokens = tokenize(pl.concat([posts["text"], posts["user_location"]]) if config.use_location else posts["text"])
+        tokens = tokenize(
+            pl.concat([posts["text"], posts["user_location"]]) if config.use_location else posts["text"]
+        )
         vocabulary = Vocabulary.of(tokens, config.min_count)
         vectors = starting_vectors(vocabulary.spell(tokens), vocabulary.encode(tokens), config)
-        model = cls(config, CnnTables(landmarks_with_posts(data), vocabulary, Fields.of(posts, data.timezone), vectors.shape[1]))
+        model = cls(
+            config,
+            CnnTables(
+                landmarks_with_posts(data), vocabulary, Fields.of(posts, data.timezone), vectors.shape[1]
+            ),
+        )
         model.embedding.weight.data = torch.from_numpy(vectors)
         return model
 
@@ -62,7 +74,7 @@ class Cnn(WordModel):
 
     def forward(self, batch: Batch) -> Tensor:
         if self.training:
-            batch = self._with_gaps(batch)
+            batch = self.with_gaps(batch)
         features = [convolve(self.embedding, batch[name]) for name, convolve in self.convolutions.items()]
         posts = np.arange(len(batch["text"]))
         one_hot, start = np.zeros((len(posts), sum(self.one_hots.values())), np.float32), 0
@@ -71,7 +83,7 @@ class Cnn(WordModel):
             start += size
         return self.output(self.dropout(torch.cat([*features, self.tensor(one_hot)], dim=1)))
 
-    def _with_gaps(self, batch: Batch) -> Batch:
+    def with_gaps(self, batch: Batch) -> Batch:
         """Blank some fields, so that "missing" is learned even from posts that have them all."""
         time, source, media, location = ~chance(self.config.field_dropout, 4, len(batch["text"]))
         shown = {"hour": time, "weekday": time, "source": source, "media": media}

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from geocnn.config import Config
 from geocnn.models.base import Batch
+from geocnn.models.parts.noise import Dropout
 from geocnn.models.parts.pooling import max_over_windows
 from geocnn.models.parts.words import WordModel, WordTables, distinct
 
@@ -19,7 +20,7 @@ class OneHotCnn(WordModel):
         self.filters = nn.Embedding(len(tables.vocabulary), sum(config.widths) * config.filters, sparse=True)
         nn.init.normal_(self.filters.weight, std=0.01)
         self.bias = nn.Parameter(torch.zeros(len(config.widths) * config.filters))
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.output = nn.Linear(len(self.bias), len(tables.landmarks))
 
     def forward(self, batch: Batch) -> Tensor:
@@ -27,7 +28,9 @@ class OneHotCnn(WordModel):
         if torch.is_grad_enabled():
             words, posts = distinct(posts)
             table = self.filters(self.tensor(words))
-        pooled = max_over_windows(table.unflatten(1, (-1, self.config.filters)), posts, self.config.widths, self.config.max_tokens)
+        pooled = max_over_windows(
+            table.unflatten(1, (-1, self.config.filters)), posts, self.config.widths, self.config.max_tokens
+        )
         return self.output(self.dropout(torch.relu(pooled + self.bias)))
 
 

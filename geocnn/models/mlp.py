@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from geocnn.config import Config
 from geocnn.models.base import Batch
+from geocnn.models.parts.noise import Dropout
 from geocnn.models.parts.words import WordModel, WordTables
 
 
@@ -16,7 +17,7 @@ class BagOfWordsMlp(WordModel):
         self.hidden = nn.EmbeddingBag(len(tables.vocabulary), config.hidden, mode="sum", sparse=True)
         nn.init.normal_(self.hidden.weight, std=0.01)
         self.bias = nn.Parameter(torch.zeros(config.hidden))
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.output = nn.Linear(config.hidden, len(tables.landmarks))
 
     def forward(self, batch: Batch) -> Tensor:

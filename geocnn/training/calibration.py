@@ -16,7 +16,9 @@ def temperature(model: Model, posts: pl.DataFrame) -> float:
     posts = posts.sample(fraction=1, shuffle=True, seed=0)
     kept, truths, done = [], [], 0
     for candidates, logits in logits_of(model, model.encode(posts)):
-        right = torch.from_numpy(candidates == posts["landmark"][done : done + len(logits)].to_numpy()[:, None])
+        right = torch.from_numpy(
+            candidates == posts["landmark"][done : done + len(logits)].to_numpy()[:, None]
+        )
         right &= logits.isfinite()
         kept.append(logits[right.any(dim=1)])
         truths.append(logits[right])

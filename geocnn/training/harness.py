@@ -2,8 +2,6 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,30 +14,14 @@ from rich.console import Console
 from rich.progress import Progress as Bar
 from torch.nn.functional import cross_entropy
 
-from geocnn.config import Config
 from geocnn.data.dataset import Dataset
 from geocnn.models.base import Batch, Model, take
 from geocnn.ranking import rank
+from geocnn.training.optimizers import optimizers_of
 
 log = logging.getLogger(__name__)
 
 MONITOR = "val_mrr"  # mean reciprocal rank: follows accuracy, but is steadier on a few hundred posts
-
-
-@dataclass
-class Shuffled:
-    """Batches of row numbers. An epoch's order depends only on the seed and its number, so resuming is exact."""
-
-    rows: int
-    config: Config
-    trainer: lightning.Trainer
-
-    def __len__(self) -> int:
-        return -(-self.rows // self.config.batch_size)
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        order = np.random.default_rng([self.config.seed, self.trainer.current_epoch]).permutation(self.rows)
-        return iter(np.array_split(order, len(self)))
 
 
 class Harness(lightning.LightningModule):
@@ -52,20 +34,20 @@ class Harness(lightning.LightningModule):
             self.val, self.truth = model.encode(val.labelled), val.labelled["landmark"].to_numpy()
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
-        """Adam. In a table of words, it touches only the rows that a batch used."""
-        tables = {module.weight for module in self.model.modules() if getattr(module, "sparse", False)}
-        dense = [parameter for parameter in self.model.parameters() if parameter not in tables]
-        optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(dense, self.config.learning_rate, fused=True)]
-        if tables:
-            optimizers.append(torch.optim.SparseAdam([p for p in self.model.parameters() if p in tables], self.config.word_learning_rate))
-        return optimizers
+        return optimizers_of(self.model)
 
     def on_train_epoch_start(self) -> None:
+        # An epoch depends only on the seed and its own number, so resuming is exact.
         torch.manual_seed(self.config.seed * 10_000 + self.current_epoch)
+        self.batches = np.array_split(
+            torch.randperm(len(self.examples["target"])).numpy(), int(self.trainer.num_training_batches)
+        )
 
-    def training_step(self, rows: np.ndarray) -> None:
-        batch = take(self.examples, rows)
-        loss = cross_entropy(self.model(batch), self.model.tensor(batch["target"]), label_smoothing=self.config.label_smoothing)
+    def training_step(self, step: int) -> None:
+        batch = take(self.examples, self.batches[step])
+        loss = cross_entropy(
+            self.model(batch), self.model.tensor(batch["target"]), label_smoothing=self.config.label_smoothing
+        )
         self.manual_backward(loss)
         for optimizer in self.optimizers():  # type: ignore[union-attr]
             optimizer.step()
@@ -86,17 +68,25 @@ class Progress(lightning.Callback):
 
     def __init__(self) -> None:
         console = Console(stderr=True)
-        self.bar = Bar(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+        self.bar = Bar(
+            console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
+        )
         self.task, self.scores = self.bar.add_task(""), ""
 
     def on_train_epoch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
-        self.bar.reset(self.task, total=trainer.num_training_batches, description=f"Epoch {trainer.current_epoch + 1}{self.scores}")
+        self.bar.reset(
+            self.task,
+            total=trainer.num_training_batches,
+            description=f"Epoch {trainer.current_epoch + 1}{self.scores}",
+        )
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.bar.advance(self.task)
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
-        self.scores = "".join(f"  {name} {value:.3f}" for name, value in sorted(trainer.callback_metrics.items()))
+        self.scores = "".join(
+            f"  {name} {value:.3f}" for name, value in sorted(trainer.callback_metrics.items())
+        )
         if self.bar.disable:
             log.info(f"Epoch {trainer.current_epoch + 1}{self.scores}")
 
@@ -110,8 +100,18 @@ def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs:
         logging.getLogger(name).setLevel(logging.ERROR)
     # Unlike `save_last`, this one is written after every epoch, better or not.
     latest = ModelCheckpoint(folder, "latest", enable_version_counter=False, save_on_train_epoch_end=True)
-    best = ModelCheckpoint(folder, "best", MONITOR, mode="max", save_weights_only=True, enable_version_counter=False, save_on_train_epoch_end=True)
-    stopping = EarlyStopping(MONITOR, mode="max", patience=model.config.patience, check_on_train_epoch_end=True)
+    best = ModelCheckpoint(
+        folder,
+        "best",
+        MONITOR,
+        mode="max",
+        save_weights_only=True,
+        enable_version_counter=False,
+        save_on_train_epoch_end=True,
+    )
+    stopping = EarlyStopping(
+        MONITOR, mode="max", patience=model.config.patience, check_on_train_epoch_end=True
+    )
     progress = Progress()
     trainer = lightning.Trainer(
         accelerator="cuda" if torch.cuda.is_available() else "cpu",
@@ -134,8 +134,10 @@ def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs:
             return 1
         harness = Harness(model.train(), model.examples(train), val)
         checkpoint = folder / "latest.ckpt"
-        batches = Shuffled(len(harness.examples["target"]), model.config, trainer)
-        trainer.fit(harness, batches, [0], ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+        steps = range(-(-len(harness.examples["target"]) // model.config.batch_size))
+        trainer.fit(
+            harness, steps, [0], ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True
+        )
     if val:
         kept = torch.load(folder / "best.ckpt", map_location="cpu", weights_only=True)
         harness.load_state_dict(kept["state_dict"])

@@ -32,7 +32,14 @@ def train(config: Config, name: str, out: Path, *, resume: bool = False, overwri
     epochs = fit(model, rows, val, work / "scored", config.epochs)
 
     counts = rows.labelled["landmark"].value_counts().sort("count", "landmark", descending=[True, False])
-    about = About(name, config, data.timezone, temperature(model, val.labelled), counts["landmark"].head(DEPTH).to_list(), epochs)
+    about = About(
+        name,
+        config,
+        data.timezone,
+        temperature(model, val.labelled),
+        counts["landmark"].head(DEPTH).to_list(),
+        epochs,
+    )
     tagger = Geotagger(model, data.landmarks, about)
     test = data.part("test").labelled
     outcomes = Outcomes.of(test, tagger.rank_all(test, DEPTH))
@@ -43,7 +50,9 @@ def train(config: Config, name: str, out: Path, *, resume: bool = False, overwri
         tagger = Geotagger(model, data.landmarks, about)
 
     check_free(out, overwrite)
-    save_run(out, about, data.landmarks, {"model": tagger.learned, "test": outcomes}, _metrics(work / "scored"))
+    save_run(
+        out, about, data.landmarks, {"model": tagger.learned, "test": outcomes}, _metrics(work / "scored")
+    )
     shutil.rmtree(work)
 
 
@@ -58,8 +67,14 @@ def _work_folder(out: Path, config: Config, data: Dataset, resume: bool) -> Path
     stamp, job = work / "job", f"{zlib.crc32(repr(config).encode())} {data.posts.hash_rows().sum()}"
     if stamp.exists():
         if resume and stamp.read_text() != job:
-            raise InputError(f"{work}: begun with other settings or data; repeat that command, or drop --resume")
-        log.info(f"Resuming from {work}." if resume else f"Starting over; --resume would have carried on from {work}.")
+            raise InputError(
+                f"{work}: begun with other settings or data; repeat that command, or drop --resume"
+            )
+        log.info(
+            f"Resuming from {work}."
+            if resume
+            else f"Starting over; --resume would have carried on from {work}."
+        )
         if resume:
             return work
         shutil.rmtree(work)
@@ -72,6 +87,13 @@ def _work_folder(out: Path, config: Config, data: Dataset, resume: bool) -> Path
 
 def _metrics(folder: Path) -> str:
     """Lightning's logs, one for each time that the run was started, as a line an epoch."""
-    logs = [pl.read_csv(path, infer_schema=False) for path in sorted(folder.glob("logs/*/metrics.csv"), key=lambda path: path.stat().st_mtime)]
+    logs = [
+        pl.read_csv(path, infer_schema=False)
+        for path in sorted(folder.glob("logs/*/metrics.csv"), key=lambda path: path.stat().st_mtime)
+    ]
     table = pl.concat(logs, how="diagonal").drop("step").cast(pl.Float64)
-    return table.group_by(pl.col("epoch").cast(pl.Int64) + 1, maintain_order=True).last(ignore_nulls=True).write_csv(float_precision=5)
+    return (
+        table.group_by(pl.col("epoch").cast(pl.Int64) + 1, maintain_order=True)
+        .last(ignore_nulls=True)
+        .write_csv(float_precision=5)
+    )

@@ -31,7 +31,9 @@ def read_json_document(blocks: Iterable[bytes], schema: Schema, source: Source) 
         try:
             text += decoder.decode(block)
         except UnicodeDecodeError as error:
-            raise source.error("the text is not UTF-8", line + text.count("\n") + block.count(b"\n", 0, error.start)) from None
+            raise source.error(
+                "the text is not UTF-8", line + text.count("\n") + block.count(b"\n", 0, error.start)
+            ) from None
         at = counted = 0
         if count == 0 and (opening := OPENING.match(text)):
             at, enveloped = opening.end(), bool(opening[1])
@@ -52,7 +54,10 @@ def read_json_document(blocks: Iterable[bytes], schema: Schema, source: Source) 
             except json.JSONDecodeError as error:
                 if text.find("\n", error.pos) < 0:  # no line follows the fault: the rest may be on its way
                     break
-                source.reject(line + text.count("\n", at, error.pos), f"not valid JSON ({error.msg.removesuffix(' at')})")
+                source.reject(
+                    line + text.count("\n", at, error.pos),
+                    f"not valid JSON ({error.msg.removesuffix(' at')})",
+                )
                 indent = text[text.rfind("\n", 0, at) + 1 : at]
                 resume = text.find(f"\n{' ' * len(indent) if indent.strip() else indent}{{", at)
                 at = resume if resume >= 0 else len(text)

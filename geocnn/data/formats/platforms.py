@@ -36,7 +36,9 @@ def _unescape(texts: pl.Series) -> pl.Series:
 
 def from_html(markup: pl.Expr) -> pl.Expr:
     lines = markup.str.replace_all(r"</p>\s*<p>", "\n\n").str.replace_all(r"<br\s*/?>", "\n")
-    return escaped(lines.str.replace_all("<[^>]*>", "").map_batches(_unescape, pl.String, is_elementwise=True))
+    return escaped(
+        lines.str.replace_all("<[^>]*>", "").map_batches(_unescape, pl.String, is_elementwise=True)
+    )
 
 
 def _bluesky(record: str) -> dict[str, pl.Expr]:
@@ -58,7 +60,12 @@ JETSTREAM = Platform(
 )
 BLUESKY = Platform(
     marks=("record.text",),
-    columns={"id": at("uri"), "user_id": at("author.did"), "is_repost": has("reason.by.did"), **_bluesky("record")},
+    columns={
+        "id": at("uri"),
+        "user_id": at("author.did"),
+        "is_repost": has("reason.by.did"),
+        **_bluesky("record"),
+    },
 )
 MASTODON = Platform(
     marks=("account.id", "account.acct"),
@@ -88,7 +95,15 @@ SNSCRAPE = Platform(
     },
 )
 TWITTER_V2 = Platform(
-    marks=("author.id", "edit_history_tweet_ids.0", "geo.place_id", "geo.coordinates.type", "note_tweet.text", "attachments.media_keys.0", "referenced_tweets.0.type"),
+    marks=(
+        "author.id",
+        "edit_history_tweet_ids.0",
+        "geo.place_id",
+        "geo.coordinates.type",
+        "note_tweet.text",
+        "attachments.media_keys.0",
+        "referenced_tweets.0.type",
+    ),
     columns={
         "id": at("id"),
         "user_id": first_of("author_id", "author.id"),
@@ -103,7 +118,18 @@ TWITTER_V2 = Platform(
     },
 )
 TWITTER_V1 = Platform(
-    marks=("user.id_str", "user.id", "user.screen_name", "user.location", "coordinates.coordinates.0", "geo.coordinates.0", "extended_tweet.full_text", "extended_entities.media.0.type", "retweeted_status.id_str", "truncated"),
+    marks=(
+        "user.id_str",
+        "user.id",
+        "user.screen_name",
+        "user.location",
+        "coordinates.coordinates.0",
+        "geo.coordinates.0",
+        "extended_tweet.full_text",
+        "extended_entities.media.0.type",
+        "retweeted_status.id_str",
+        "truncated",
+    ),
     columns={
         "id": first_of("id_str", "id"),
         "user_id": first_of("user.id_str", "user.id", "user.screen_name"),
@@ -112,7 +138,10 @@ TWITTER_V1 = Platform(
         "source": at("source"),
         "user_location": at("user.location"),
         "has_media": has(
-            "extended_entities.media.0.type", "entities.media.0.type", "extended_tweet.entities.media.0.type", "extended_tweet.extended_entities.media.0.type"
+            "extended_entities.media.0.type",
+            "entities.media.0.type",
+            "extended_tweet.entities.media.0.type",
+            "extended_tweet.extended_entities.media.0.type",
         ),
         "is_repost": has("retweeted_status.id_str", "retweeted_status.id"),
         "lat": first_of("coordinates.coordinates.1", "geo.coordinates.0"),
@@ -123,7 +152,18 @@ TWITTER_V1 = Platform(
 PLATFORMS = (JETSTREAM, BLUESKY, MASTODON, SNSCRAPE, TWITTER_V2, TWITTER_V1)
 
 # What streams and APIs send between posts.
-NOTICES = {"limit", "delete", "scrub_geo", "status_withheld", "user_withheld", "disconnect", "warning", "meta", "errors", "time_us"}
+NOTICES = {
+    "limit",
+    "delete",
+    "scrub_geo",
+    "status_withheld",
+    "user_withheld",
+    "disconnect",
+    "warning",
+    "meta",
+    "errors",
+    "time_us",
+}
 PAGES = ("data", "statuses", "results", "rows", "feed", "posts", "tweets")
 WRAPPERS = ("doc", "value", "tweet", "post", "data")
 
@@ -143,7 +183,9 @@ _MARKS = [(mark.split("."), platform) for platform in PLATFORMS for mark in plat
 
 
 def platform_of(record: Record) -> Platform | None:
-    return next((owner for path, owner in _MARKS if path[0] in record and lookup(record, path) is not None), None)
+    return next(
+        (owner for path, owner in _MARKS if path[0] in record and lookup(record, path) is not None), None
+    )
 
 
 def is_notice(record: Record) -> bool:

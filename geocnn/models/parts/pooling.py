@@ -28,13 +28,18 @@ def max_over_windows_in_torch(table: Tensor, posts: Ragged, widths: tuple[int, .
     rows, lengths = posts.rows, posts.lengths
     place = np.arange(len(rows)) - posts.offsets[rows]
     words, post, place_, left, size = (
-        torch.from_numpy(array).to(table.device) for array in (posts.values, rows, place, lengths[rows] - place, lengths)
+        torch.from_numpy(array).to(table.device)
+        for array in (posts.values, rows, place, lengths[rows] - place, lengths)
     )
     parts, pooled = iter(table[words].unbind(1)), []
     for width in widths:
-        windows = torch.stack([next(parts).roll(-shift, 0) * (left > shift)[:, None] for shift in range(width)]).sum(0)
+        windows = torch.stack(
+            [next(parts).roll(-shift, 0) * (left > shift)[:, None] for shift in range(width)]
+        ).sum(0)
         windows = windows.masked_fill((place_ + width > length)[:, None], -torch.inf)
-        padding = table.new_zeros(len(posts), table.shape[2]).masked_fill((size + width > length)[:, None], -torch.inf)
+        padding = table.new_zeros(len(posts), table.shape[2]).masked_fill(
+            (size + width > length)[:, None], -torch.inf
+        )
         pooled.append(padding.scatter_reduce(0, post[:, None].expand_as(windows), windows, "amax"))
     return torch.cat(pooled, dim=1)
 
@@ -44,18 +49,34 @@ class _Pool(torch.autograd.Function):
     def forward(context: Any, table: Tensor, posts: Ragged, widths: np.ndarray, length: int) -> Tensor:
         winners = np.empty((len(posts), len(widths), table.shape[2]), np.int32)
         context.pooled = posts, widths, winners, table.shape
-        return torch.from_numpy(pool(table.detach().numpy(), posts.values, posts.offsets, widths, length, winners))
+        return torch.from_numpy(
+            pool(table.detach().numpy(), posts.values, posts.offsets, widths, length, winners)
+        )
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         posts, widths, winners, shape = context.pooled
         spread = torch.zeros(shape)
-        _spread(gradients[0].contiguous().numpy().reshape(winners.shape), posts.values, posts.offsets, widths, winners, spread.numpy())
+        _spread(
+            gradients[0].contiguous().numpy().reshape(winners.shape),
+            posts.values,
+            posts.offsets,
+            widths,
+            winners,
+            spread.numpy(),
+        )
         return spread, None, None, None
 
 
 @kernel
-def pool(table: np.ndarray, words: np.ndarray, offsets: np.ndarray, widths: np.ndarray, length: int, winners: np.ndarray | None) -> np.ndarray:
+def pool(
+    table: np.ndarray,
+    words: np.ndarray,
+    offsets: np.ndarray,
+    widths: np.ndarray,
+    length: int,
+    winners: np.ndarray | None,
+) -> np.ndarray:
     """If `winners` is given, it receives the position at which each filter's best window starts."""
     filters = table.shape[2]
     pooled = np.empty((len(offsets) - 1, len(widths), filters), np.float32)
@@ -86,7 +107,14 @@ def pool(table: np.ndarray, words: np.ndarray, offsets: np.ndarray, widths: np.n
 
 
 @kernel
-def _spread(gradient: np.ndarray, words: np.ndarray, offsets: np.ndarray, widths: np.ndarray, winners: np.ndarray, table: np.ndarray) -> None:
+def _spread(
+    gradient: np.ndarray,
+    words: np.ndarray,
+    offsets: np.ndarray,
+    widths: np.ndarray,
+    winners: np.ndarray,
+    table: np.ndarray,
+) -> None:
     for post in range(len(gradient)):
         slot = 0
         for group, width in enumerate(widths):

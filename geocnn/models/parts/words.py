@@ -1,11 +1,10 @@
-"""What the neural models share: a vocabulary, and showing training some inputs as unknown."""
+"""What the neural text classifiers share: a vocabulary, and hiding some words from training."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
-import torch
 
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
@@ -13,11 +12,7 @@ from geocnn.features.ragged import Ragged
 from geocnn.features.tokens import tokenize
 from geocnn.features.vocabulary import Vocabulary, stand_ins
 from geocnn.models.base import Batch, Model, landmarks_with_posts
-
-
-def chance(share: float, *shape: int) -> np.ndarray:
-    """True for about `share` of the places. Drawn from torch, so that one seed decides a run."""
-    return torch.rand(shape).numpy() < share
+from geocnn.models.parts.noise import chance
 
 
 def distinct(posts: Ragged) -> tuple[np.ndarray, Ragged]:
@@ -35,7 +30,7 @@ class WordTables:
 class WordModel(Model):
     """A classifier that reads a post's text as rows of a table of words."""
 
-    Tables = WordTables
+    Tables: ClassVar[type] = WordTables
 
     @classmethod
     def prepare(cls, config: Config, data: Dataset) -> Self:
@@ -50,11 +45,17 @@ class WordModel(Model):
 
     def examples(self, data: Dataset) -> Batch:
         tokens = tokenize(data.labelled["text"])
-        return super().examples(data) | {"stand_ins": tokens.keys.holding(stand_ins(tokens)).head(self.config.max_tokens)}
+        return super().examples(data) | {
+            "stand_ins": tokens.keys.holding(stand_ins(tokens)).head(self.config.max_tokens)
+        }
 
     def text(self, batch: Batch) -> Ragged:
         """The batch's words. Training hides some, or it would never meet an unknown one."""
         text = batch["text"]
         if not self.training:
             return text
-        return text.holding(np.where(chance(self.config.word_dropout, len(text.values)), batch["stand_ins"].values, text.values))
+        return text.holding(
+            np.where(
+                chance(self.config.word_dropout, len(text.values)), batch["stand_ins"].values, text.values
+            )
+        )

@@ -1,0 +1,130 @@
+"""Each fast path gives what the plain version gives."""
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import MultinomialNB
+from torch.nn.functional import cross_entropy, one_hot
+from torch.testing import assert_close
+
+from geocnn import geo
+from geocnn.config import load_config
+from geocnn.data.dataset import load_dataset
+from geocnn.features.ragged import Ragged, offsets_of
+from geocnn.features.tokens import tokenize
+from geocnn.models import model_class
+from geocnn.models.base import take
+from geocnn.models.parts.pooling import max_over_windows, max_over_windows_in_torch
+from geocnn.ranking import rank
+from geocnn.training.optimizers import RowAdam
+from tests.plain import PlainCnn, convolutions, padded, pooled
+
+
+def prepared(name, **settings):
+    config = load_config(
+        name, **{"demo_size": 300, "vectors": "random", "dimensions": 16, "filters": 8, **settings}
+    )
+    data = load_dataset(config)
+    torch.manual_seed(0)
+    return model_class(config.model).prepare(config, data.part("train")).eval(), data
+
+
+@pytest.mark.parametrize("pool", [max_over_windows, max_over_windows_in_torch])
+@given(
+    lengths=st.lists(st.integers(0, 6), min_size=1, max_size=5),
+    widths=st.sampled_from([(1, 2, 3), (4,), (2, 6)]),
+)
+def test_pooling_is_a_convolution_of_padded_one_hot_words(pool, lengths, widths):
+    torch.manual_seed(0)
+    posts = Ragged(np.random.default_rng(0).permutation(30)[: sum(lengths)], offsets_of(np.array(lengths)))
+    table, bias = torch.randn(30, sum(widths), 5, requires_grad=True), torch.randn(5 * len(widths))
+    layers = convolutions(table.permute(1, 2, 0), bias, widths)
+    expected = pooled(layers, one_hot(padded(posts, 6), 31)[:, :, 1:].float())
+    found = (pool(table, posts, widths, 6) + bias).relu()
+    assert_close(found, expected)
+    assert_close((pool(table.detach(), posts, widths, 6) + bias).relu(), expected)
+    for features in (found, expected):
+        features.square().sum().backward()
+    assert_close(table.grad, torch.cat([layer.weight.grad.permute(1, 2, 0) for layer in layers], dim=1))
+
+
+@pytest.mark.parametrize("max_tokens", [50, 12])
+def test_the_cnn_has_the_logits_and_gradients_of_conv1d(max_tokens):
+    fast, data = prepared("cnn_meta", max_tokens=max_tokens)
+    for part in fast.convolutions.values():
+        torch.nn.init.normal_(part.bias, std=0.1)
+    plain, batch = PlainCnn(fast).eval(), fast.examples(data.part("train"))
+    with torch.no_grad():  # the folded table, filled in two goes
+        assert_close(fast(take(batch, slice(9))), plain(batch)[:9])
+        assert_close(fast(batch), plain(batch))
+    for model in (fast, plain):
+        cross_entropy(model(batch), torch.from_numpy(batch["target"])).backward()
+    assert_close(fast.embedding.weight.grad.to_dense(), plain.embedding.weight.grad[1:])
+    for name, part in fast.convolutions.items():
+        assert_close(
+            part.weight.grad,
+            torch.cat([layer.weight.grad.permute(2, 0, 1) for layer in plain.branches[name]]),
+        )
+
+
+def test_row_adam_is_adam_on_the_rows_of_a_batch():
+    torch.manual_seed(0)
+    start, words = torch.randn(9, 4), torch.tensor([1, 5, 5, 7])
+    tables = [torch.nn.Embedding.from_pretrained(start.clone(), freeze=False, sparse=sparse) for sparse in (True, False)]
+    optimizers = [kind(table.parameters(), 0.1) for kind, table in zip((RowAdam, torch.optim.Adam), tables, strict=True)]
+
+    def step(words):
+        for table, optimizer in zip(tables, optimizers, strict=True):
+            table(words).sin().sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    for _ in range(5):
+        step(words)
+    assert_close(tables[0].weight, tables[1].weight)
+    before = tables[0].weight.clone()
+    step(words[:1])
+    assert (tables[0].weight != before).any(dim=1).nonzero().flatten().tolist() == [1]
+
+
+@pytest.mark.parametrize("longest", [1, 2, 3])
+def test_naive_bayes_is_scikit_learns(longest):
+    model, data = prepared(f"mnb_{longest}gram")
+    train, test = data.part("train").labelled, data.part("test").labelled
+    counter = CountVectorizer(
+        tokenizer=lambda text: tokenize(pl.Series([text])).words.to_list(),
+        token_pattern=None,
+        ngram_range=(1, longest),
+    )
+    reference = MultinomialNB(alpha=model.config.smoothing).fit(
+        counter.fit_transform(train["text"]), train["landmark"]
+    )
+    np.testing.assert_allclose(
+        model(model.encode(test)).softmax(1),
+        reference.predict_proba(counter.transform(test["text"])),
+        atol=1e-4,
+    )
+
+
+def test_ranking_is_a_sorted_softmax():
+    model, data = prepared("mlp_bow")
+    batch = model.encode(data.labelled)
+    expected = (model(batch).detach() / 0.01).softmax(1).topk(7)
+    found = rank(model, batch, 7, temperature=0.01)
+    np.testing.assert_array_equal(found.landmarks, model.tables.landmarks[expected.indices])
+    np.testing.assert_allclose(found.probabilities, expected.values, rtol=1e-5)
+
+
+@pytest.mark.parametrize("centre", [(0, 0), (60, 179.999), (-41, 173)])
+def test_the_spatial_index_finds_the_nearest_by_haversine(centre):
+    points, targets = centre + np.random.default_rng(0).normal(0, 0.01, (2, 200, 2))
+    (lat, lon), (lat2, lon2) = np.radians(points).T[:, :, None], np.radians(targets).T
+    haversine = np.sin((lat - lat2) / 2) ** 2 + np.cos(lat) * np.cos(lat2) * np.sin((lon - lon2) / 2) ** 2
+    metres = 2 * 6_371_008.8 * np.arcsin(np.sqrt(haversine))
+    index, found = geo.nearest(points, targets)
+    np.testing.assert_array_equal(index, metres.argmin(axis=1))
+    np.testing.assert_allclose(found, metres.min(axis=1), atol=1e-3)

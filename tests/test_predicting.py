@@ -1,0 +1,157 @@
+"""Predicting and evaluating, through the command and through Python."""
+
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import polars as pl
+import pytest
+
+from geocnn import Geotagger, InputError, geotagger
+from geocnn.data.writing import write_table
+from tests.conftest import CONFIGS
+
+
+@pytest.fixture(scope="module")
+def tagger(trained):
+    return Geotagger.load(trained("cnn_meta"))
+
+
+def test_every_kind_of_value_gives_the_same_answer(tagger):
+    texts = ["a &amp; b", "77"]
+    expected = tagger.predict(texts, top=2)
+    records = [{"text": text} for text in texts]
+    for posts in (
+        records,
+        iter(texts),
+        pd.Series(texts),
+        pd.DataFrame(records),
+        pl.DataFrame(records),
+        [texts[0], records[1]],
+        ["a & b", 77],
+    ):
+        pd.testing.assert_frame_equal(tagger.predict(posts, top=2), expected)
+    pd.testing.assert_frame_equal(tagger.predict(texts[0], top=2), expected[:2], atol=1e-5)
+    assert list(tagger.predict([])) == list(expected) and tagger.predict([]).empty
+
+
+@pytest.mark.parametrize(
+    ("posts", "options", "cause"),
+    [
+        (3, {}, "not int"),
+        ([{"words": "a"}], {}, "no text column"),
+        ("a", {"top": 0}, "at least 1"),
+        ("a", {"tpo": 1}, "unknown setting"),
+    ],
+)
+def test_bad_values_are_named(tagger, posts, options, cause):
+    with pytest.raises(InputError, match=cause):
+        tagger.predict(posts, **options)
+
+
+def test_pieces_come_back_in_order(tagger, city, monkeypatch):
+    expected = tagger.predict(city.posts, top=2)
+    monkeypatch.setattr(geotagger, "PIECE", 100)
+    pd.testing.assert_frame_equal(tagger.predict(city.posts, top=2), expected, atol=1e-5)
+
+
+def test_the_extension_picks_the_format(geocnn, trained, write, tmp_path):
+    posts = write("posts.csv", "id,text,name,Ward\n7,hello,mine,east\n7,hello,mine,west\n")
+    for suffix in ("csv", "jsonl", "parquet", "geojson"):
+        assert (
+            geocnn(
+                "predict",
+                trained("mnb_1gram"),
+                posts,
+                "--keep",
+                "ward",
+                "name",
+                "--out",
+                tmp_path / f"out.{suffix}",
+            ).out
+            == ""
+        )
+    rows = pl.read_parquet(tmp_path / "out.parquet").to_dicts()
+    assert [(row["id"], row["ward"], row["post_name"]) for row in rows] == [
+        ("7", "east", "mine"),
+        ("7", "west", "mine"),
+    ]
+    assert pl.read_ndjson(tmp_path / "out.jsonl").to_dicts() == rows
+    assert pl.read_csv(tmp_path / "out.csv", schema_overrides={"id": pl.String}).to_dicts() == rows
+    features = json.loads((tmp_path / "out.geojson").read_text())["features"]
+    assert [feature["properties"] for feature in features] == rows
+    assert features[0]["geometry"] == {"type": "Point", "coordinates": [rows[0]["lon"], rows[0]["lat"]]}
+
+
+def test_a_failure_leaves_files_as_they_were(geocnn, trained, write, tmp_path):
+    run, posts, out = (
+        trained("mnb_1gram"),
+        write("posts.jsonl", '{"text": "a"}\n{oops\n'),
+        write("out.csv", "mine"),
+    )
+    geocnn("predict", run, posts, "--out", out).refused("line 2")
+    geocnn("predict", run, posts, "--out", posts).refused("also an input")
+    geocnn("predict", run, posts, "--out", tmp_path / "out.xlsx").refused(".parquet")
+    geocnn("predict", run, posts, "--skip-bad", "--keep", "ward", "--out", out).refused("ward")
+    assert out.read_text() == "mine" and len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("header", "line"), [("", '{{"id": "{}", "text": "hello"}}'), ("id,text\n", "{},hello")]
+)
+def test_a_pipe_is_answered_line_by_line(trained, header, line):
+    command = [sys.executable, "-m", "geocnn", "predict", trained("mnb_1gram"), "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        process.stdin.write(header)
+        for post in "abc":
+            print(line.format(post), file=process.stdin, flush=True)
+            if post == "a":
+                assert process.stdout.readline().startswith("id,rank")
+            assert process.stdout.readline().startswith(f"{post},1,")
+    assert process.returncode == 0
+
+
+def test_help_and_predicting_import_only_what_they_need(trained):
+    script = f"""
+import sys, geocnn.cli
+assert not {{"torch", "polars", "numpy"}} & set(sys.modules)
+for run in {[str(trained(config)) for config in CONFIGS]}:
+    geocnn.Geotagger.load(run).predict("hello")
+assert not {{"lightning", "gensim", "sklearn"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_metrics_count_an_untrained_landmark_as_a_miss(geocnn, write, tmp_path):
+    landmarks = write("landmarks.csv", "id,lat,lon\na,0.001,1\nb,0.002,1\nc,0.004,1\n")
+    rows = [("x", "a", "train")] * 3 + [("y", "b", "train"), ("x", "a", "val")]
+    rows += [("x", "a", "test"), ("y", "b", "test"), ("x", "b", "test"), ("x", "c", "test")]
+    write_table([pl.DataFrame(rows, ["text", "landmark_id", "part"], orient="row")], tmp_path / "posts.csv")
+    geocnn(
+        "train",
+        "--config",
+        "mnb_1gram",
+        "--posts",
+        tmp_path / "posts.csv",
+        "--landmarks",
+        landmarks,
+        "--split",
+        "part",
+        "--out",
+        tmp_path / "run",
+    )
+    (result,) = json.loads(geocnn("evaluate", tmp_path / "run", "--json").out)
+    assert (result["posts"], result["accuracy@1"], result["accuracy@5"], result["accuracy@20"]) == (
+        4,
+        0.5,
+        0.75,
+        0.75,
+    )
+    assert result["mean_distance_m"] == pytest.approx(111.2, abs=0.1)
+    assert result["median_distance_m"] == pytest.approx(55.6, abs=0.1)
+    assert result["majority_class"]["accuracy@1"] == 0.25
+
+    others = write("others.csv", "text,landmark_id\nx,a\nx,new\nx,\n")
+    (result,) = json.loads(geocnn("evaluate", tmp_path / "run", "--json", "--posts", others).out)
+    assert (result["posts"], result["accuracy@1"]) == (2, 0.5)
