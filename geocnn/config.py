@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 from zoneinfo import available_timezones
 
 import msgspec
@@ -20,6 +20,8 @@ GLOVE = "glove-twitter-200"
 Count = Annotated[int, Meta(ge=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
+FeatureGroup = Literal["ego_path", "friend_path", "interest_path", "text_path", "ego_geo", "friend_geo"]
+Evidence = Literal["ngrams", "names", "own_visits", "crowd", "network", "neighbours", "cnn"]
 Settings = TypeVar("Settings")
 
 
@@ -47,6 +49,45 @@ class Labelling:
 
     radius: Annotated[Positive, "metres within which a post belongs to the nearest landmark"] = 100.0
     keep_piles: Annotated[bool, "also label the point that apps give to a whole city"] = False
+    label_by_name: Annotated[bool, "Cao et al.'s rule: within 0.0008 degrees, and half of its name in the text"] = False
+    foursquare_as_checkins: Annotated[bool, "Foursquare's posts leave training and testing, and serve as check-ins"] = (
+        False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """Confining the answers"""
+
+    chain: Annotated[str | None, "only landmarks whose name has these words"] = None
+    category: Annotated[str | None, "only landmarks whose category has these words"] = None
+    area: Annotated[tuple[float, ...], "only landmarks in lat,lon,metres or south,west,north,east"] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.area) not in (0, 3, 4):
+            raise InputError("area: expected lat,lon,metres or south,west,north,east")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answering(Scope):
+    """Answers"""
+
+    top: Annotated[Count, "landmarks for each post"] = 1
+    precision: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)] | None, "answer only where val rows support this, as 0.9"
+    ] = None
+    explain: Annotated[bool, "add the words and fields that most support each answer"] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkFiles:
+    """The social network, for vit and fusion"""
+
+    checkins: Annotated[str | None, "user_id, landmark_id[, created_at]"] = None
+    tips: Annotated[str | None, "user_id, landmark_id, text"] = None
+    friends: Annotated[str | None, "user_id, friend_id[, network]"] = None
+    mayors: Annotated[str | None, "user_id, landmark_id"] = None
+    anchors: Annotated[str | None, "user_id, linked_user_id"] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +97,8 @@ class Data:
     posts: Annotated[tuple[str, ...], "a file, folder or glob of posts; without any, the demo city"] = ()
     landmarks: Annotated[str | None, "a CSV or GeoJSON list of landmarks"] = None
     split: Annotated[str, "random, time, user, or a column that holds train, val and test"] = "random"
+    folds: Annotated[Count, "cross-validate over this many folds; 1 is a single split"] = 1
+    cut_tags: Annotated[bool, "cut venue tags and @mentions from every text"] = False
     timezone: Annotated[str | None, "the city's zone, for local hours; by default found from the map"] = None
     demo_size: Annotated[int, Meta(ge=100), "posts in the synthetic demo city"] = 4000
 
@@ -80,6 +123,19 @@ class Architecture:
     hidden: Annotated[Count, "units of a hidden layer"] = 256
     ngrams: Annotated[Count, "longest run of words that naive Bayes counts"] = 1
     smoothing: Annotated[Positive, "count that naive Bayes adds to every n-gram"] = 0.01
+    features: Annotated[tuple[FeatureGroup, ...], Meta(min_length=1), "VIT's groups of features"] = get_args(
+        FeatureGroup
+    )
+    candidates: Annotated[Literal["all", "paths", "random"], "the venues that VIT ranks: all, paths or random"] = "all"
+    negative_share: Annotated[float, Meta(gt=0, lt=1), "share of VIT's training links that are negative"] = 0.5
+    links: Annotated[int, Meta(ge=2), "most links that VIT trains on"] = 200_000
+    log_counts: Annotated[bool, "VIT takes log(1 + count) of each path"] = True
+    geo_epsilon: Annotated[Positive, "metres added to the distances of EgoGeo and FriendGeo"] = 100.0
+    stop_words: Annotated[bool, "the text path leaves out English stop words"] = True
+    path_min_count: Annotated[Count, "posts that a word needs to enter the text path"] = 10
+    svm_c: Annotated[Positive, "how closely a linear SVM fits its train rows"] = 1.0
+    evidence: Annotated[tuple[Evidence, ...], Meta(min_length=1), "what fusion weighs"] = get_args(Evidence)[:-1]
+    shortlist: Annotated[Count, "candidates that fusion ranks for each post"] = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,12 +151,13 @@ class Training:
     dropout: Annotated[Share, "share of features dropped before the last layer"] = 0.5
     word_dropout: Annotated[Share, "share of words shown as unknown"] = 0.1
     field_dropout: Annotated[Share, "share of the other fields shown as missing"] = 0.1
-    label_smoothing: Annotated[Share, "share of a label spread over the other landmarks"] = 0.0
+    label_smoothing: Annotated[Share, "share of a label spread over the other landmarks"] = 0.2
+    averaging: Annotated[float, Meta(ge=0), "epochs over which the kept weights are averaged; 0 for none"] = 2.0
     refit: Annotated[bool, "after scoring, train the saved model on every row"] = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Training, Architecture, Labelling, Reading, Data):
+class Config(Training, Architecture, Labelling, Reading, NetworkFiles, Data):
     """All that decides a run."""
 
     def __post_init__(self) -> None:
@@ -120,12 +177,23 @@ def settings(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
         name = str(key).replace("-", "_")
         if name not in defaults:
             raise InputError(f"unknown setting {key!r}{suggest(name, defaults)}")
-        lone = isinstance(defaults[name], tuple) and not isinstance(value, list | tuple)
-        given[name] = [value] if lone else value
+        if isinstance(defaults[name], tuple):
+            value = value if isinstance(value, list | tuple) else [value]
+            if name not in ("posts", "column"):  # names may have commas; other lists may be written 1,2,3
+                value = [part.strip() for item in value for part in str(item).split(",")]
+        given[name] = value.item() if hasattr(value, "item") else value  # numpy's numbers
     try:
         return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", str(error))) from None
+
+
+def split_settings(values: Mapping[str, Any], *kinds: type) -> list[Any]:
+    """One dataclass of each kind, each from its own share of `values`."""
+    owners = {field.name: kind for kind in kinds for field in fields(kind)}
+    for name in values.keys() - owners.keys():
+        raise InputError(f"unknown setting {name!r}{suggest(name, owners)}")
+    return [settings(kind, {name: value for name, value in values.items() if owners[name] is kind}) for kind in kinds]
 
 
 def load_config(name: str | Path = DEFAULT_CONFIG, **overrides: Any) -> Config:

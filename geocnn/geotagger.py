@@ -1,6 +1,6 @@
-"""A trained run: load it, and rank landmarks for posts."""
+"""A trained run: load it, rank landmarks for posts, and say why."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -10,12 +10,17 @@ import numpy as np
 import polars as pl
 import torch
 
-from geocnn.config import Reading, settings
+from geocnn.config import Answering, Reading, split_settings
 from geocnn.data.posts import PostReader
 from geocnn.data.schema import KEPT
+from geocnn.data.scope import allowed_by
+from geocnn.data.venue_tags import without_tags
 from geocnn.errors import InputError
+from geocnn.explanation import reasons
 from geocnn.models import Model, model_class
-from geocnn.ranking import NONE, Ranking, rank
+from geocnn.models.base import NONE, Batch
+from geocnn.outcomes import Outcomes
+from geocnn.ranking import Ranking, chance_of, rank
 from geocnn.run_folder import About, RunFolder
 from geocnn.threads import threaded_map
 
@@ -23,7 +28,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PIECE = 8192  # posts that one thread takes at a time
+REASONS = 5
 Tables = TypeVar("Tables")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,10 @@ class Learned(Generic[Tables]):
     tables: Tables
     weights: dict[str, np.ndarray]
 
+    @staticmethod
+    def of(model: Model) -> "Learned":
+        return Learned(model.tables, {name: weight.numpy() for name, weight in model.state_dict().items()})
+
 
 class Geotagger:
     """Ranks a city's landmarks for any post.
@@ -40,8 +51,8 @@ class Geotagger:
     >>> Geotagger.load("runs/a").predict("Penguins at feeding time", top=5)
     """
 
-    def __init__(self, model: Model, landmarks: pl.DataFrame, about: About) -> None:
-        self.model, self.landmarks, self.about = model.eval(), landmarks, about
+    def __init__(self, model: Model, landmarks: pl.DataFrame, about: About, val: Outcomes | None = None) -> None:
+        self.model, self.landmarks, self.about, self.val = model.eval(), landmarks, about, val
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -54,77 +65,126 @@ class Geotagger:
             model.load_state_dict({name: torch.from_numpy(array) for name, array in learned.weights.items()})
         except RuntimeError:
             raise InputError(f"{path}: the run is damaged (its config does not fit its weights)") from None
-        return cls(model, folder.landmarks, folder.about)
+        return cls(model, folder.landmarks, folder.about, folder.part("val", Outcomes))
 
-    @property
-    def learned(self) -> Learned:
-        return Learned(
-            self.model.tables, {name: weight.numpy() for name, weight in self.model.state_dict().items()}
-        )
-
-    def predict(
-        self, posts: Any, top: int = 1, *, keep: Sequence[str] = (), **reading: Any
-    ) -> "pd.DataFrame":
+    def predict(self, posts: Any, top: int = 1, *, keep: Sequence[str] = (), **options: Any) -> "pd.DataFrame":
         """The `top` landmarks for each post: id, rank, landmark_id, name, lat, lon, probability.
 
         `posts` is a string, a list of strings or of records, or a DataFrame. `keep` names input columns
-        to copy into the result. Other keywords are the reading settings, such as `date_order`.
+        to copy. `options` are those of `geocnn predict`: precision, explain, chain, category, area,
+        column, date_order, posts_timezone and skip_bad.
         """
-        reader = PostReader(
-            settings(Reading, reading) if reading else None, [keep] if isinstance(keep, str) else keep
-        )
-        return pl.concat(self.stream(reader, reader.values(posts), top)).to_pandas()
+        reading, answering = split_settings(options | {"top": top}, Reading, Answering)
+        reader = PostReader(reading, [keep] if isinstance(keep, str) else keep)
+        return pl.concat(self.stream(reader, reader.values(posts), answering)).to_pandas()
 
-    def stream(
-        self, reader: PostReader, chunks: Iterable[pl.DataFrame], top: int = 1
-    ) -> Iterator[pl.DataFrame]:
+    def explain(self, posts: Any, top: int = REASONS, **options: Any) -> "pd.DataFrame":
+        """The `top` words and fields that most support each post's best landmark.
+
+        Columns: id, landmark_id, name, probability, kind (word or field), reason, and weight, by which
+        the probability falls without it.
+        """
+        reading, answering = split_settings(options | {"top": top}, Reading, Answering)
+        reader, allowed = PostReader(reading), allowed_by(answering, self.landmarks)
+
+        def explained(posts: pl.DataFrame) -> pl.DataFrame:
+            ranking = self.rank(posts, 1, allowed)
+            answers = self._table(posts, ranking, allowed).select("id", "landmark_id", "name", "probability")
+            why = self._reasons(posts, ranking, allowed, answering.top)
+            return answers[why["row"]].hstack(why.drop("row"))
+
+        return pl.concat(
+            list(_in_pieces(explained, reader.values(posts), PIECE // 32)) or [explained(reader.empty())]
+        ).to_pandas()
+
+    def stream(self, reader: PostReader, chunks: Iterable[pl.DataFrame], asked: Answering) -> Iterator[pl.DataFrame]:
         """Predictions for the chunks of `reader`, in order and as soon as each is ready."""
-        if not isinstance(top, int | np.integer) or top < 1:
-            raise InputError(f"top must be a whole number of at least 1, not {top!r}")
-        top = min(int(top), self.landmarks.height)
-        answered = False
-        for table in _in_pieces(
-            lambda posts: self._table(posts, self.rank(posts, top)), chunks, PIECE * 32 // max(32, top)
-        ):
-            answered = True
-            yield table
-        if not answered:
-            yield self._table(reader.empty(), Ranking.empty(top))
+        allowed = allowed_by(asked, self.landmarks)
+        top = min(asked.top, self.landmarks.height if allowed is None else int(allowed.sum()))
+        threshold = self.val.threshold(asked.precision) if asked.precision and self.val else None
 
-    def rank(self, posts: pl.DataFrame, top: int) -> Ranking:
+        def answer(posts: pl.DataFrame) -> pl.DataFrame:
+            ranking = self.rank(posts, top, allowed)
+            table = self._table(posts, ranking, allowed)
+            if asked.explain:
+                why = self._reasons(posts, ranking, allowed, REASONS)
+                named = pl.when(kind="field").then(pl.format("[{}]", "reason")).otherwise("reason")
+                why = why.group_by("row").agg(named.str.join(" ").alias("reasons"))
+                table = table.with_columns(
+                    reasons=pl.Series(dtype=pl.String).clear(table.height).scatter(why["row"] * top, why["reasons"])
+                )
+            if threshold is not None:
+                sure = pl.lit(pl.Series(np.repeat(ranking.probabilities[:, 0] >= threshold, top)))
+                table = table.with_columns(
+                    pl.when(sure).then(pl.col("^(landmark_id|name|lat|lon|probability|reasons)$"))
+                )
+                table = table.filter(sure | (pl.col("rank") == 1))
+            return table
+
+        tables = _in_pieces(answer, chunks, PIECE // (32 if asked.explain else 1 + top // 32))
+        yield first if (first := next(tables, None)) is not None else answer(reader.empty())
+        yield from tables
+
+    def rank(self, posts: pl.DataFrame, top: int, allowed: np.ndarray | None = None) -> Ranking:
         """Rank canonical posts."""
-        return rank(self.model, self.model.encode(posts), top, self.about.temperature)
+        if posts.is_empty():
+            return Ranking.empty(top)
+        return rank(
+            self.model, self._encode(posts, allowed), top, self.about.temperature, allowed, self.landmarks.height
+        )
 
-    def rank_all(self, posts: pl.DataFrame, top: int) -> Ranking:
-        return Ranking.joined(list(_in_pieces(lambda piece: self.rank(piece, top), [posts], PIECE)))
+    def rank_all(self, posts: pl.DataFrame, top: int, allowed: np.ndarray | None = None) -> Ranking:
+        """The same, on every core."""
+        return Ranking.joined(
+            [Ranking.empty(top), *_in_pieces(lambda piece: self.rank(piece, top, allowed), [posts], PIECE)]
+        )
 
-    def _table(self, posts: pl.DataFrame, ranking: Ranking) -> pl.DataFrame:
+    def _encode(self, posts: pl.DataFrame, allowed: np.ndarray | None) -> Batch:
+        if self.about.config.cut_tags:
+            posts = posts.with_columns(without_tags(posts["text"]))
+        return self.model.encode(posts) if allowed is None else self.model.encode_within(posts, allowed)
+
+    def _reasons(self, posts: pl.DataFrame, ranking: Ranking, allowed: np.ndarray | None, most: int) -> pl.DataFrame:
+        def chance(tried: pl.DataFrame, landmarks: np.ndarray) -> np.ndarray:
+            if tried.is_empty():
+                return np.empty(0)
+            return chance_of(self.model, self._encode(tried, allowed), landmarks, self.about.temperature, allowed)
+
+        if self.about.config.cut_tags:
+            posts = posts.with_columns(without_tags(posts["text"]))
+        return reasons(posts, ranking.landmarks[:, 0], chance, most)
+
+    def _table(self, posts: pl.DataFrame, ranking: Ranking, allowed: np.ndarray | None) -> pl.DataFrame:
         count, top = ranking.landmarks.shape
-        post = np.repeat(np.arange(count, dtype=np.uint32), top)
-        places = self.landmarks[self._filled(ranking.landmarks).ravel()]
+        post = pl.Series(np.repeat(np.arange(count, dtype=np.uint32), top))
+        place = pl.Series(_filled(ranking.landmarks, allowed).ravel().view(np.uint32))
         columns = {
             "id": posts["id"].gather(post),
             "rank": np.tile(np.arange(1, top + 1), count),
-            "landmark_id": places["id"],
-            "name": places["name"],
-            "lat": places["lat"],
-            "lon": places["lon"],
+            "landmark_id": self.landmarks["id"].gather(place),
+            **{name: self.landmarks[name].gather(place) for name in ("name", "lat", "lon")},
             "probability": ranking.probabilities.ravel().astype(np.float64).round(7),
         }
+        if self.model.knows_elsewhere:
+            columns["p_elsewhere"] = np.repeat(ranking.elsewhere, top).astype(np.float64).round(7)
         for column in posts.columns:
             if (name := column.removeprefix(KEPT)) != column:
-                columns[f"post_{name}" if name in columns else name] = posts[column].gather(post)
+                columns[f"post_{name}" if name in (*columns, "reasons") else name] = posts[column].gather(post)
         return pl.DataFrame(columns)
 
-    def _filled(self, ranked: np.ndarray) -> np.ndarray:
-        """Landmarks that the model cannot name come last, in the order of the list."""
-        for row in (ranked[i] for i in np.flatnonzero(ranked[:, -1] == NONE)):
+
+def _filled(ranked: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
+    """Landmarks that the model does not name come last, in the order of the list."""
+    if len(short := np.flatnonzero(ranked[:, -1] == NONE)):
+        top = ranked.shape[1]
+        spare = np.arange(top) if allowed is None else np.flatnonzero(allowed)[:top]
+        for row in (ranked[post] for post in short):
             named = row[row != NONE]
-            row[len(named) :] = np.setdiff1d(np.arange(len(row)), named)[: len(row) - len(named)]
-        return ranked
+            row[len(named) :] = np.setdiff1d(spare, named)[: top - len(named)]
+    return ranked
 
 
-def _in_pieces(work: Any, chunks: Iterable[pl.DataFrame], size: int) -> Iterator[Any]:
+def _in_pieces(work: Callable[[pl.DataFrame], Result], chunks: Iterable[pl.DataFrame], size: int) -> Iterator[Result]:
     """Share pieces among the cores. The first is done on the spot, as it is often the only one."""
     pieces = (piece for chunk in chunks for piece in chunk.iter_slices(max(1, size)))
     yield from map(work, islice(pieces, 1))

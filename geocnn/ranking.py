@@ -6,66 +6,91 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from geocnn.data.dataset import AWAY
 from geocnn.features.ragged import kernel
-from geocnn.models.base import Batch, Model, take
+from geocnn.features.sparse import top_of
+from geocnn.models.base import NONE, REST, Batch, Model, take
 
-NONE = -1  # in place of a landmark, where a model has no more candidates
 CELLS = 1 << 20  # logits at a time
 
 
 @dataclass(frozen=True)
 class Ranking:
-    landmarks: np.ndarray  # [post, rank]: rows of the landmark list
+    landmarks: np.ndarray  # [post, rank]: rows of the landmark list, or NONE where the model has no more
     probabilities: np.ndarray
+    elsewhere: np.ndarray  # [post]: the chance of being at no landmark
 
     @staticmethod
     def empty(top: int) -> "Ranking":
-        return Ranking(np.empty((0, top), np.int32), np.empty((0, top), np.float32))
+        return Ranking(np.empty((0, top), np.int32), np.empty((0, top), np.float32), np.empty(0, np.float32))
 
     @staticmethod
     def joined(parts: list["Ranking"]) -> "Ranking":
         return Ranking(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-def logits_of(model: Model, batch: Batch) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
+def logits_of(
+    model: Model, batch: Batch, allowed: np.ndarray | None = None
+) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
     """Candidates and their logits, for a few posts at a time."""
     size = len(next(iter(batch.values())))
-    step = int(np.clip(CELLS // model.candidates(batch).shape[1], 1, 1024))
+    step = min(max(CELLS // model.candidates(batch).shape[1], 1), 1024)
     for start in range(0, size, step):
         part = take(batch, slice(start, start + step)) if size > step else batch
         with torch.no_grad():
             logits = model(part).cpu()
-        yield model.candidates(part), logits
+        candidates = model.candidates(part)
+        if allowed is not None:
+            logits = logits.masked_fill(torch.from_numpy((candidates < 0) | ~allowed[candidates.clip(0)]), -torch.inf)
+        yield candidates, logits
 
 
-def rank(model: Model, batch: Batch, top: int, temperature: float = 1.0) -> Ranking:
+def chance_of(
+    model: Model, batch: Batch, landmarks: np.ndarray, temperature: float, allowed: np.ndarray | None
+) -> np.ndarray:
+    """The probability of one given landmark for each post."""
+    chances: list[float] = []
+    for candidates, logits in logits_of(model, batch, allowed):
+        asked = candidates == landmarks[len(chances) :][: len(logits), None]
+        chances += np.nansum(torch.softmax(logits.double() / temperature, dim=1).numpy() * asked, axis=1).tolist()
+    return np.array(chances)
+
+
+def rank(
+    model: Model,
+    batch: Batch,
+    top: int,
+    temperature: float = 1.0,
+    allowed: np.ndarray | None = None,
+    landmarks: int = 1,
+) -> Ranking:
+    """Rank a list of `landmarks`, or just the `allowed` ones, given that the posts are from one of those."""
     parts = []
-    for candidates, logits in logits_of(model, batch):
+    for candidates, logits in logits_of(model, batch, allowed):
         probabilities = torch.softmax(logits / temperature, dim=1).numpy()
-        parts.append(Ranking(*_best(logits.numpy(), probabilities, candidates, top)))
+        names, chances, away, rest = _best(logits.numpy(), probabilities, candidates, top)
+        # What a shortlist leaves over is shared evenly by all, which keeps both the order and the sum.
+        parts.append(
+            Ranking(names, chances + rest[:, None] / (landmarks if allowed is None else int(allowed.sum())), away)
+        )
     return Ranking.joined(parts)
 
 
 @kernel
-def _best(
-    logits: np.ndarray, probabilities: np.ndarray, candidates: np.ndarray, top: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Several times as quick as torch.topk, and ties go to the earlier candidate whatever the batch."""
+def _best(logits: np.ndarray, probabilities: np.ndarray, candidates: np.ndarray, top: int) -> tuple[np.ndarray, ...]:
     landmarks, chances = np.full((len(logits), top), NONE, np.int32), np.zeros((len(logits), top), np.float32)
+    away, rest = np.zeros(len(logits), np.float32), np.zeros(len(logits), np.float32)
     best = np.empty(top, np.int64)
     for post in range(len(logits)):
-        row, names = logits[post], candidates[post if len(candidates) > 1 else 0]
-        filled, bar = 0, -np.inf
-        for column in range(len(row)):
-            if row[column] > bar and names[column] >= 0:
-                filled = min(filled + 1, top)
-                at = filled - 1
-                while at and row[best[at - 1]] < row[column]:
-                    best[at] = best[at - 1]
-                    at -= 1
-                best[at] = column
-                if filled == top:
-                    bar = row[best[-1]]
+        names = candidates[post if len(candidates) > 1 else 0]
+        real = len(names)
+        while real and names[real - 1] < 0:
+            real -= 1
+            away[post] += probabilities[post, real] if names[real] == AWAY else 0
+            rest[post] += probabilities[post, real] if names[real] == REST else 0
+        filled = top_of(logits[post, :real], np.float32(-np.inf), best)
         for at in range(filled):
             landmarks[post, at], chances[post, at] = names[best[at]], probabilities[post, best[at]]
-    return landmarks, chances
+        if not filled:  # confined to landmarks of which the model knows nothing
+            away[post], rest[post] = 0, 1
+    return landmarks, chances, away, rest

@@ -3,7 +3,9 @@
 run.json             the format version, the config, and the shape of everything else
 landmarks.json       the city's list
 model.safetensors    weights and tables
-test.safetensors     how the test rows were ranked
+val.safetensors      how the val rows were ranked, which sets the bar for --precision
+test.safetensors     how the test rows were
+profile.safetensors  train posts by landmark and hour
 metrics.csv          a line an epoch
 """
 
@@ -11,7 +13,7 @@ import json
 import os
 import shutil
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +45,10 @@ class About:
     config: Config
     timezone: str
     temperature: float  # divides the logits, so that probabilities match how often val rows were right
-    popular: list[int]  # the landmarks with the most train posts, most first
     epochs: int
+    fingerprint: int  # of the data
+    saw_test: bool  # whether the saved model may have learned from the rows that scored it
+    appendix: list[dict[str, Any]] = field(default_factory=list)
 
 
 def check_free(path: Path, overwrite: bool) -> None:
@@ -133,7 +137,7 @@ class RunFolder:
     def part(self, name: str, kind: Any) -> Any:
         arrays = safetensors.numpy.load(self.read(f"{name}.safetensors"))
         try:
-            return msgspec.convert(self._shapes[name], kind, dec_hook=lambda _, key: arrays[key])
+            return msgspec.convert(self._shapes[name], kind, dec_hook=lambda _, key: arrays[key], str_keys=True)
         except (KeyError, msgspec.ValidationError) as error:
             raise self._damaged(MANIFEST, str(error)) from None
 

@@ -16,9 +16,7 @@ def padded(posts, length):
 def convolutions(weight, bias, widths):
     """nn.Conv1d layers with the weights of [slot, filter, channel]."""
     layers = nn.ModuleList(nn.Conv1d(weight.shape[2], weight.shape[1], width) for width in widths)
-    for layer, slots, offsets in zip(
-        layers, weight.split(list(widths)), bias.chunk(len(widths)), strict=True
-    ):
+    for layer, slots, offsets in zip(layers, weight.split(list(widths)), bias.chunk(len(widths)), strict=True):
         layer.weight.data, layer.bias.data = (
             slots.detach().permute(1, 2, 0).contiguous(),
             offsets.detach().clone(),
@@ -41,10 +39,7 @@ class PlainCnn(nn.Module):
             torch.cat([torch.zeros_like(vectors[:1]), vectors]), freeze=False, padding_idx=0
         )
         self.branches = nn.ModuleDict(
-            {
-                name: convolutions(part.weight, part.bias, part.widths)
-                for name, part in fast.convolutions.items()
-            }
+            {name: convolutions(part.weight, part.bias, part.widths) for name, part in fast.convolutions.items()}
         )
         self.dropout, self.output = (
             nn.Dropout(fast.config.dropout),
@@ -54,10 +49,7 @@ class PlainCnn(nn.Module):
 
     def forward(self, batch):
         features = [
-            pooled(layers, self.embedding(padded(batch[name], self.length)))
-            for name, layers in self.branches.items()
+            pooled(layers, self.embedding(padded(batch[name], self.length))) for name, layers in self.branches.items()
         ]
-        features += [
-            one_hot(torch.from_numpy(batch[name]), size).float() for name, size in self.one_hots.items()
-        ]
+        features += [one_hot(torch.from_numpy(batch[name]), size).float() for name, size in self.one_hots.items()]
         return self.output(self.dropout(torch.cat(features, dim=1)))

@@ -114,9 +114,7 @@ def snscrape(post):
 
 
 def mastodon(post):
-    content = "<p>{}</p>".format(
-        escape(post["text"]).replace("\n", "<br>").replace("good", "<span>good</span>")
-    )
+    content = "<p>{}</p>".format(escape(post["text"]).replace("\n", "<br>").replace("good", "<span>good</span>"))
     return {
         "id": post["id"],
         "created_at": _iso(post),
@@ -147,9 +145,7 @@ def bluesky_feed_item(post):
     view = {"uri": post["id"], "author": {"did": post["user_id"]}, "record": _bluesky_record(post)}
     return {
         "post": view,
-        **_some(
-            reason=post["is_repost"] and {"$type": "app.bsky.feed.defs#reasonRepost", "by": {"did": "9"}}
-        ),
+        **_some(reason=post["is_repost"] and {"$type": "app.bsky.feed.defs#reasonRepost", "by": {"did": "9"}}),
     }
 
 

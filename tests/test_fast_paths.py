@@ -25,10 +25,8 @@ from tests.plain import PlainCnn, convolutions, padded, pooled
 
 
 def prepared(name, **settings):
-    config = load_config(
-        name, **{"demo_size": 300, "vectors": "random", "dimensions": 16, "filters": 8, **settings}
-    )
-    data = load_dataset(config)
+    config = load_config(name, **{"demo_size": 300, "vectors": "random", "dimensions": 16, "filters": 8, **settings})
+    data = next(load_dataset(config).folds(config))
     torch.manual_seed(0)
     return model_class(config.model).prepare(config, data.part("train")).eval(), data
 
@@ -57,7 +55,7 @@ def test_the_cnn_has_the_logits_and_gradients_of_conv1d(max_tokens):
     fast, data = prepared("cnn_meta", max_tokens=max_tokens)
     for part in fast.convolutions.values():
         torch.nn.init.normal_(part.bias, std=0.1)
-    plain, batch = PlainCnn(fast).eval(), fast.examples(data.part("train"))
+    plain, batch = PlainCnn(fast).eval(), fast.examples(data.part("train"), None)
     with torch.no_grad():  # the folded table, filled in two goes
         assert_close(fast(take(batch, slice(9))), plain(batch)[:9])
         assert_close(fast(batch), plain(batch))
@@ -74,8 +72,12 @@ def test_the_cnn_has_the_logits_and_gradients_of_conv1d(max_tokens):
 def test_row_adam_is_adam_on_the_rows_of_a_batch():
     torch.manual_seed(0)
     start, words = torch.randn(9, 4), torch.tensor([1, 5, 5, 7])
-    tables = [torch.nn.Embedding.from_pretrained(start.clone(), freeze=False, sparse=sparse) for sparse in (True, False)]
-    optimizers = [kind(table.parameters(), 0.1) for kind, table in zip((RowAdam, torch.optim.Adam), tables, strict=True)]
+    tables = [
+        torch.nn.Embedding.from_pretrained(start.clone(), freeze=False, sparse=sparse) for sparse in (True, False)
+    ]
+    optimizers = [
+        kind(table.parameters(), 0.1) for kind, table in zip((RowAdam, torch.optim.Adam), tables, strict=True)
+    ]
 
     def step(words):
         for table, optimizer in zip(tables, optimizers, strict=True):
@@ -100,9 +102,7 @@ def test_naive_bayes_is_scikit_learns(longest):
         token_pattern=None,
         ngram_range=(1, longest),
     )
-    reference = MultinomialNB(alpha=model.config.smoothing).fit(
-        counter.fit_transform(train["text"]), train["landmark"]
-    )
+    reference = MultinomialNB(alpha=model.config.smoothing).fit(counter.fit_transform(train["text"]), train["landmark"])
     np.testing.assert_allclose(
         model(model.encode(test)).softmax(1),
         reference.predict_proba(counter.transform(test["text"])),

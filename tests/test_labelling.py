@@ -164,17 +164,19 @@ def test_real_piles(name, left_out):
     assert {(pile.lat, pile.lon) for pile in piles} == left_out
 
 
+def split(**settings):
+    config = Config(**settings)
+    return next(load_dataset(config).folds(config))
+
+
 @pytest.mark.parametrize("rule", ["random", "time", "user"])
 def test_splits(rule):
-    data = load_dataset(Config(split=rule))
+    data = split(split=rule)
     parts = [data.part(name) for name in ("train", "val", "test")]
-    assert [part.labelled.height / data.labelled.height for part in parts] == pytest.approx(
-        [0.7, 0.1, 0.2], abs=0.02
-    )
+    assert [part.labelled.height / data.labelled.height for part in parts] == pytest.approx([0.7, 0.1, 0.2], abs=0.02)
     train, val, test = (part.posts for part in parts)
     in_order = (
-        train["created_at"].max() < val["created_at"].min()
-        and val["created_at"].max() < test["created_at"].min()
+        train["created_at"].max() < val["created_at"].min() and val["created_at"].max() < test["created_at"].min()
     )
     assert in_order == (rule == "time")
     assert set(train["user_id"]).isdisjoint([*val["user_id"], *test["user_id"]]) == (rule == "user")
@@ -185,14 +187,12 @@ def test_a_split_column(write, geocnn):
         posts = write("posts.csv", "text,landmark_id,Part\n" + "".join(f"a,1,{part}\n" for part in parts))
         return {"posts": (str(posts),), "landmarks": str(write("list.csv", LIST)), "split": "part"}
 
-    assert load_dataset(Config(**config("Train", " validation", "", "TEST"))).posts["split"].to_list() == [
+    assert split(**config("Train", " validation", "", "TEST")).posts["split"].to_list() == [
         "train",
         "val",
         "test",
     ]
-    assert load_dataset(Config(**config(*["train"] * 16, "test"))).part("val").posts.height == 2
+    assert split(**config(*["train"] * 16, "test")).part("val").posts.height == 2
     for parts, cause in ((["train", "tset"], "'tset'"), (["train", "val"], "no labelled test rows")):
         files = config(*parts)
-        geocnn(
-            "train", "--posts", *files["posts"], "--landmarks", files["landmarks"], "--split", "part"
-        ).refused(cause)
+        geocnn("train", "--posts", *files["posts"], "--landmarks", files["landmarks"], "--split", "part").refused(cause)

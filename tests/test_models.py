@@ -41,9 +41,7 @@ def test_odd_posts_get_every_landmark_in_order(config, trained, city):
 
 
 def test_the_command_and_python_agree(config, trained, files, geocnn):
-    printed = pd.read_csv(
-        io.StringIO(geocnn("predict", trained(config), files / "posts.csv", "--top", 2).out)
-    )
+    printed = pd.read_csv(io.StringIO(geocnn("predict", trained(config), files / "posts.csv", "--top", 2).out))
     returned = Geotagger.load(trained(config)).predict(pd.read_csv(files / "posts.csv"), top=2)
     assert list(returned)[:7] == ["id", "rank", "landmark_id", "name", "lat", "lon", "probability"]
     pd.testing.assert_frame_equal(printed, returned, atol=1e-5, check_dtype=False)
@@ -68,9 +66,7 @@ def test_the_run_names_no_user_and_quotes_no_post(config, trained, city):
     assert {path.suffix for path in trained(config).iterdir()} == {".json", ".safetensors", ".csv"}
 
 
-def test_nothing_of_a_test_row_reaches_the_model_and_a_seed_decides_the_rest(
-    config, city, files, tmp_path, geocnn
-):
+def test_nothing_of_a_test_row_reaches_the_model_and_a_seed_decides_the_rest(config, city, files, tmp_path, geocnn):
     split = np.array(["train"] * 7 + ["val", "test", "test"])[np.arange(500) % 10]
     posts = city.posts.head(500).with_columns(part=split)
     is_test = pl.col("part") == "test"
@@ -78,10 +74,7 @@ def test_nothing_of_a_test_row_reaches_the_model_and_a_seed_decides_the_rest(
         pl.when(is_test)
         .then(pl.col("lat", "lon", "user_id", "created_at").reverse())
         .otherwise(pl.col("lat", "lon", "user_id", "created_at")),
-        pl.when(is_test)
-        .then(pl.lit("leaked words"))
-        .otherwise(pl.col("text", "source", "user_location"))
-        .name.keep(),
+        pl.when(is_test).then(pl.lit("leaked words")).otherwise(pl.col("text", "source", "user_location")).name.keep(),
     )
     for name, table in (("a", posts), ("b", other)):
         write_table([table], tmp_path / f"{name}.csv")
@@ -94,8 +87,6 @@ def test_nothing_of_a_test_row_reaches_the_model_and_a_seed_decides_the_rest(
             "--epochs",
             2,
         ]
-        assert (
-            geocnn("train", "--config", config, *flags, "--split", "part", "--out", tmp_path / name).code == 0
-        )
+        assert geocnn("train", "--config", config, *flags, "--split", "part", "--out", tmp_path / name).code == 0
     assert (tmp_path / "a/model.safetensors").read_bytes() == (tmp_path / "b/model.safetensors").read_bytes()
     assert (tmp_path / "a/test.safetensors").read_bytes() != (tmp_path / "b/test.safetensors").read_bytes()

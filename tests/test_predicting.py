@@ -97,9 +97,7 @@ def test_a_failure_leaves_files_as_they_were(geocnn, trained, write, tmp_path):
     assert out.read_text() == "mine" and len(list(tmp_path.iterdir())) == 2
 
 
-@pytest.mark.parametrize(
-    ("header", "line"), [("", '{{"id": "{}", "text": "hello"}}'), ("id,text\n", "{},hello")]
-)
+@pytest.mark.parametrize(("header", "line"), [("", '{{"id": "{}", "text": "hello"}}'), ("id,text\n", "{},hello")])
 def test_a_pipe_is_answered_line_by_line(trained, header, line):
     command = [sys.executable, "-m", "geocnn", "predict", trained("mnb_1gram"), "-"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:

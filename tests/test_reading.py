@@ -25,18 +25,13 @@ def read(*paths, **reading):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.parametrize(
-    ("copies", "block", "zipped"), [(1, 1 << 20, False), (1, 1 << 20, True), (150, 50_000, False)]
-)
+@pytest.mark.parametrize(("copies", "block", "zipped"), [(1, 1 << 20, False), (1, 1 << 20, True), (150, 50_000, False)])
 def test_every_format_reads_as_the_same_posts(name, copies, block, zipped, write, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_BYTES", block)  # many copies take the bulk path, over several blocks
     save, lacking = FORMATS[name]
     content = save(POSTS * copies).encode()
     found = read(write("posts", gzip.compress(content) if zipped else content))
-    assert (
-        found.drop("landmark_id", *lacking).to_dicts()
-        == pl.DataFrame(POSTS * copies).drop(lacking).to_dicts()
-    )
+    assert found.drop("landmark_id", *lacking).to_dicts() == pl.DataFrame(POSTS * copies).drop(lacking).to_dicts()
 
 
 @needs_shared
@@ -66,17 +61,12 @@ def test_parquet_folders_and_globs(write, tmp_path):
 def test_any_column_can_be_named(write):
     table = read(write("a.csv", "text,Words,key\nno,yes,5\n"), column=("text=words", "id=key"))
     assert table.select("id", "text").row(0) == ("5", "yes")
-    assert read(write("a.jsonl", '{"a": {"b": "deep"}}\n'), column=("text=a.b",))["text"].to_list() == [
-        "deep"
-    ]
+    assert read(write("a.jsonl", '{"a": {"b": "deep"}}\n'), column=("text=a.b",))["text"].to_list() == ["deep"]
 
 
 def test_a_tsv_needs_no_quoting(write):
     texts = ['"Quoted" words', '"never closed', "plain"]
-    assert (
-        read(write("a.tsv", "id\ttext\n" + "".join(f"1\t{text}\n" for text in texts)))["text"].to_list()
-        == texts
-    )
+    assert read(write("a.tsv", "id\ttext\n" + "".join(f"1\t{text}\n" for text in texts)))["text"].to_list() == texts
 
 
 def test_cells_that_other_tools_get_wrong(write):
@@ -171,24 +161,19 @@ def test_a_broken_line_is_named_or_counted(name, write):
     "content", [TWEETS.encode()[:-30], gzip.compress(TWEETS.encode())[:-20], b'text,id\na,1\n"b c']
 )
 def test_a_dump_that_was_cut_off_is_read(content, write, geocnn):
-    result = geocnn(
-        "label", write("posts", content), "--landmarks", write("l.csv", "lat,lon\n-41.27,173.28\n")
-    )
+    result = geocnn("label", write("posts", content), "--landmarks", write("l.csv", "lat,lon\n-41.27,173.28\n"))
     assert result.code == 0 and result.err.count("cut off") == 1 and "1 left out: cut off" in result.err
 
 
 @given(
     st.lists(
-        st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\uffff"))
-        | st.text("=+-@'\t\r\n\",;&amp"),
+        st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\uffff")) | st.text("=+-@'\t\r\n\",;&amp"),
         min_size=1,
         max_size=5,
     )
 )
 def test_a_csv_that_we_write_is_safe_and_reads_back(tmp_path, texts):
-    (posts,) = PostReader().values(
-        [POSTS[0] | {"text": text, "user_location": text} for text in [*texts, "&amp;lt;"]]
-    )
+    (posts,) = PostReader().values([POSTS[0] | {"text": text, "user_location": text} for text in [*texts, "&amp;lt;"]])
     write_table([posts], tmp_path / "a.csv")
     assert read(tmp_path / "a.csv").equals(posts)
     assert not pl.read_csv(tmp_path / "a.csv", infer_schema=False)["text"].str.contains(r"^[=+\-@\t\r]").any()

@@ -52,9 +52,7 @@ def test_it_stops_early_and_keeps_the_best_epoch(geocnn, data_flags, tmp_path):
     best = log["epoch"][log["val_mrr"].arg_max()]
     assert log["epoch"].to_list() == list(range(1, best + 3)) and not log["loss"].has_nulls()
     geocnn(*flags, "--epochs", best, "--out", tmp_path / "short")
-    assert (tmp_path / "long/model.safetensors").read_bytes() == (
-        tmp_path / "short/model.safetensors"
-    ).read_bytes()
+    assert (tmp_path / "long/model.safetensors").read_bytes() == (tmp_path / "short/model.safetensors").read_bytes()
 
 
 def test_resuming_gives_the_run_that_was_never_stopped(geocnn, data_flags, trained, tmp_path, monkeypatch):

@@ -71,9 +71,7 @@ def test_unknown_tokens_keep_their_kind():
 
 ENTRIES = ["<user>", "\x85", "nan", '"', "<hashtag>", "zoo", "<number>", "<smile>", "<url>", "!", "unused"]
 VECTORS = np.random.default_rng(0).normal(size=(len(ENTRIES), 3)).astype(np.float32)
-GLOVE = "".join(
-    f"{word} {' '.join(map(str, vector))}\n" for word, vector in zip(ENTRIES, VECTORS, strict=True)
-)
+GLOVE = "".join(f"{word} {' '.join(map(str, vector))}\n" for word, vector in zip(ENTRIES, VECTORS, strict=True))
 
 
 def started(text, vectors):
@@ -108,9 +106,7 @@ def test_every_layout_of_a_vectors_file_reads_alike(write, tmp_path):
 def test_distinct_tokens_start_from_the_nearest_vector(write, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("geocnn"), "propagate", True)
     with caplog.at_level(logging.INFO, "geocnn"):
-        start = started(
-            "@ann @bob #zoo #other zoo 17 :) :D !!! ! http://a.b absent", write("glove.txt", GLOVE)
-        )
+        start = started("@ann @bob #zoo #other zoo 17 :) :D !!! ! http://a.b absent", write("glove.txt", GLOVE))
     assert start["@ann"] == start["@bob"] == start["<user>"] != start["zoo"]
     assert start["#zoo"] == start["zoo"] and start["#other"] == start["<hashtag>"]
     assert start["17"] == start["<number>"] and start[":)"] == start[":d"] and start["!!!"] == start["!"]

@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 from geocnn import __version__
-from geocnn.config import DEFAULT_CONFIG, Config, Labelling, Reading
+from geocnn.config import DEFAULT_CONFIG, Answering, Config, Labelling, NetworkFiles, Reading, Scope
 from geocnn.errors import InputError, suggest
 
 POSTS = "files, folders or globs of posts, or - for standard input"
@@ -26,16 +26,12 @@ def _add_settings(parser: ArgumentParser, *kinds: type, greedy: bool = False) ->
             flag, about = field.name.replace("_", "-"), field.type.__metadata__[-1]  # type: ignore[union-attr]
             if isinstance(field.default, bool):
                 switch: dict[str, Any] = (
-                    {"nargs": "?", "const": True, "metavar": "true|false"}
-                    if greedy
-                    else {"action": "store_true"}
+                    {"nargs": "?", "const": True, "metavar": "true|false"} if greedy else {"action": "store_true"}
                 )
                 group.add_argument(f"--{flag}", help=about, **switch)
                 group.add_argument(f"--no-{flag}", dest=field.name, action="store_false", help=SUPPRESS)
             elif isinstance(field.default, tuple):
-                group.add_argument(
-                    f"--{flag}", action="extend", nargs="+" if greedy else 1, metavar="X", help=about
-                )
+                group.add_argument(f"--{flag}", action="extend", nargs="+" if greedy else 1, metavar="X", help=about)
             else:
                 group.add_argument(
                     f"--{flag}",
@@ -45,9 +41,7 @@ def _add_settings(parser: ArgumentParser, *kinds: type, greedy: bool = False) ->
 
 
 def _commands() -> tuple[Parser, dict[str, Parser]]:
-    root = Parser(
-        prog="geocnn", description="Rank a city's landmarks for social posts that carry no coordinates."
-    )
+    root = Parser(prog="geocnn", description="Rank a city's landmarks for social posts that carry no coordinates.")
     root.add_argument("--version", action="version", version=f"geocnn {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -72,9 +66,7 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
         help=f"a YAML file or a shipped config, whose settings replace the defaults below [{DEFAULT_CONFIG}]",
     )
     train.add_argument("--out", help="the run folder [runs/ and the config's name]")
-    train.add_argument(
-        "--resume", action="store_true", help="carry on from where the same command was stopped"
-    )
+    train.add_argument("--resume", action="store_true", help="carry on from where the same command was stopped")
     train.add_argument("--overwrite", action="store_true", help="replace the run at --out")
     _add_settings(train, *reversed(Config.__bases__), greedy=True)
 
@@ -83,18 +75,32 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
     )
     evaluate.add_argument("runs", nargs="+", metavar="RUN")
     evaluate.add_argument("--posts", action="extend", nargs="+", metavar="P", help=POSTS)
-    evaluate.add_argument("--json", dest="as_json", action="store_true", help="print JSON, one object a run")
-    _add_settings(evaluate, Reading)
+    for style, about in (
+        ("json", "JSON, an object a run"),
+        ("csv", "CSV, a row a run"),
+        ("markdown", "Markdown, the default"),
+    ):
+        evaluate.add_argument(f"--{style}", dest="style", action="store_const", const=style, help=f"print {about}")
+    _add_settings(evaluate, Scope, Reading)
 
     predict = command("predict", "rank landmarks for posts", "RUN POSTS [--top K] [--out FILE] ...")
     predict.add_argument("run", metavar="RUN")
     predict.add_argument("posts", nargs="+", metavar="POSTS", help=POSTS)
-    predict.add_argument("--top", type=int, metavar="K", help="landmarks for each post [1]")
     predict.add_argument("--keep", action="extend", nargs="+", metavar="COLUMN", help="input columns to copy")
-    predict.add_argument(
-        "--out", metavar="FILE", help=".csv, .jsonl, .parquet or .geojson [CSV on standard output]"
+    predict.add_argument("--out", metavar="FILE", help=".csv, .jsonl, .parquet or .geojson [CSV on standard output]")
+    _add_settings(predict, Answering, Reading)
+
+    update = command(
+        "update",
+        "add history or landmarks to a vit or fusion run, without training",
+        "RUN [--posts P] [--landmarks L] --out RUN ...",
     )
-    _add_settings(predict, Reading)
+    update.add_argument("run", metavar="RUN")
+    update.add_argument("--posts", action="extend", nargs="+", metavar="P", help=POSTS)
+    update.add_argument("--landmarks", metavar="L", help="new landmarks, with or without the old")
+    update.add_argument("--out", required=True, metavar="RUN", help="the new run folder")
+    update.add_argument("--overwrite", action="store_true", help="replace the run at --out")
+    _add_settings(update, NetworkFiles, Reading)
 
     label = command(
         "label",
@@ -103,12 +109,8 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
     )
     label.add_argument("posts", nargs="+", metavar="POSTS", help=POSTS)
     label.add_argument("--landmarks", required=True, metavar="L", help="a CSV or GeoJSON list of landmarks")
-    label.add_argument(
-        "--keep", action="extend", nargs="+", metavar="COLUMN", help="other input columns to copy"
-    )
-    label.add_argument(
-        "--out", metavar="FILE", help=".csv, .jsonl, .parquet or .geojson [CSV on standard output]"
-    )
+    label.add_argument("--keep", action="extend", nargs="+", metavar="COLUMN", help="other input columns to copy")
+    label.add_argument("--out", metavar="FILE", help=".csv, .jsonl, .parquet or .geojson [CSV on standard output]")
     _add_settings(label, Reading, Labelling)
     return root, commands.choices
 
@@ -116,6 +118,8 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
 def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """The command, and the arguments that were given. A flag may be spelled with `_`, as its YAML key is."""
     root, commands = _commands()
+    # argparse would take a southern area, such as -37.8,144.9,500, for a flag; with a space before it, it does not.
+    argv = [re.sub(r"^(?=-[\d.]+,)", " ", word) for word in argv]
     found, unknown = root.parse_known_args(
         [re.sub(r"^--\w+", lambda flag: flag[0].replace("_", "-"), word) for word in argv]
     )
@@ -123,7 +127,5 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     command = given.pop("command")
     if unknown:
         flags = re.findall(r"--[\w-]+", commands[command].format_help())
-        commands[command].error(
-            f"unknown argument {unknown[0]}{suggest(unknown[0].partition('=')[0], flags)}"
-        )
+        commands[command].error(f"unknown argument {unknown[0]}{suggest(unknown[0].partition('=')[0], flags)}")
     return command, given

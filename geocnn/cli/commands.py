@@ -4,12 +4,20 @@ import json
 import logging
 import shlex
 from collections.abc import Sequence
-from dataclasses import fields
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from geocnn.config import DEFAULT_CONFIG, Labelling, Reading, load_config, settings
+from geocnn.config import (
+    DEFAULT_CONFIG,
+    Answering,
+    Labelling,
+    NetworkFiles,
+    Reading,
+    Scope,
+    load_config,
+    split_settings,
+)
 from geocnn.data.posts import PostReader
 from geocnn.data.schema import KEPT, POST_TYPES
 from geocnn.data.source import find_files
@@ -19,11 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    config: str = DEFAULT_CONFIG,
-    out: str | None = None,
-    resume: bool = False,
-    overwrite: bool = False,
-    **flags: Any,
+    config: str = DEFAULT_CONFIG, out: str | None = None, resume: bool = False, overwrite: bool = False, **flags: Any
 ) -> None:
     chosen, name = load_config(config, **flags), Path(config).stem
     if out is None:
@@ -34,27 +38,25 @@ def train(
     from geocnn.training.pipeline import train
 
     train(chosen, name, Path(out).expanduser(), resume=resume, overwrite=overwrite)
-    evaluate([out])
+    evaluate([out], style="brief")
     log.info(f"\nSaved {out}. Next: geocnn predict {shlex.quote(out)} YOUR_POSTS --top 5")
 
 
-def evaluate(runs: Sequence[str], posts: Sequence[str] = (), as_json: bool = False, **reading: Any) -> None:
+def evaluate(runs: Sequence[str], posts: Sequence[str] = (), style: str = "markdown", **flags: Any) -> None:
     from geocnn.evaluation.evaluate import evaluate
-    from geocnn.evaluation.tables import results_text
+    from geocnn.evaluation.tables import as_frame, as_markdown
 
-    summaries = [evaluation.summary() for evaluation in evaluate(runs, posts, settings(Reading, reading))]
-    print(json.dumps(summaries, indent=1) if as_json else results_text(summaries))
+    evaluations = evaluate(runs, posts, *split_settings(flags, Reading, Scope))
+    summaries = [evaluation.summary for evaluation in evaluations]
+    if style == "csv":
+        write_table([as_frame(summaries)], None)
+    else:
+        print(json.dumps(summaries, indent=1) if style == "json" else as_markdown(summaries, style == "brief"))
 
 
-def predict(
-    run: str,
-    posts: Sequence[str],
-    top: int = 1,
-    keep: Sequence[str] = (),
-    out: str | None = None,
-    **reading: Any,
-) -> None:
-    reader = PostReader(settings(Reading, reading), keep)
+def predict(run: str, posts: Sequence[str], keep: Sequence[str] = (), out: str | None = None, **flags: Any) -> None:
+    reading, answering = split_settings(flags, Reading, Answering)
+    reader = PostReader(reading, keep)
     check_output(out, find_files(posts))
 
     from geocnn.geotagger import Geotagger
@@ -62,22 +64,28 @@ def predict(
     tagger = Geotagger.load(run)
     if not tagger.about.config.posts:
         log.info(f"{run} was trained on the synthetic demo city: its landmarks are invented.")
-    write_table(tagger.stream(reader, reader.files(posts), top), out)
+    write_table(tagger.stream(reader, reader.files(posts), answering), out)
     for cause, rows in reader.passed_over.items():
         log.info(f"{rows:,} left out: {cause}")
 
 
-def label(
-    posts: Sequence[str], landmarks: str, keep: Sequence[str] = (), out: str | None = None, **flags: Any
+def update(
+    run: str, out: str, posts: Sequence[str] = (), landmarks: str | None = None, overwrite: bool = False, **flags: Any
 ) -> None:
+    from geocnn.updating import update
+
+    network, reading = split_settings(flags, NetworkFiles, Reading)
+    update(run, Path(out).expanduser(), posts, landmarks, network, reading, overwrite)
+    log.info(f"Saved {out}.")
+
+
+def label(posts: Sequence[str], landmarks: str, keep: Sequence[str] = (), out: str | None = None, **flags: Any) -> None:
     from geocnn.data.labels import label
     from geocnn.data.landmarks import read_landmarks
 
-    rule = settings(
-        Labelling, {field.name: flags.pop(field.name) for field in fields(Labelling) if field.name in flags}
-    )
+    reading, rule = split_settings(flags, Reading, Labelling)
     keep = [name for name in keep if name not in POST_TYPES]
-    reader = PostReader(settings(Reading, flags), keep)
+    reader = PostReader(reading, keep)
     check_output(out, [*find_files(posts), landmarks])
     places = read_landmarks(landmarks)
     labelled = label(reader.whole(reader.files(posts)), places, rule, f"{', '.join(posts)} and {landmarks}")

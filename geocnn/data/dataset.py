@@ -1,21 +1,27 @@
 """All that a model may learn from, read as a config says."""
 
 import logging
+import zlib
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from geocnn import geo
 from geocnn.config import Config
 from geocnn.data.demo import demo_city
-from geocnn.data.labels import REPEATED, REPOST, UNLISTED, label
+from geocnn.data.labels import CHECK_IN, ELSEWHERE, REPEATED, REPOST, label
 from geocnn.data.landmarks import points_of, read_landmarks
+from geocnn.data.network import Network, read_tables
 from geocnn.data.posts import PostReader
-from geocnn.data.splits import RULES, assign_split
+from geocnn.data.splits import RULES, assign_folds, assign_split
+from geocnn.data.venue_tags import without_tags
 from geocnn.errors import InputError
 
 log = logging.getLogger(__name__)
+
+AWAY = -2  # in place of a landmark, for a post from somewhere else
 
 
 @dataclass(frozen=True)
@@ -25,46 +31,105 @@ class Dataset:
     posts: pl.DataFrame  # canonical, with `landmark` (a row of `landmarks`, or null), `fate` and `split`
     landmarks: pl.DataFrame
     timezone: str
+    network: Network = field(default_factory=Network)
 
     @property
     def labelled(self) -> pl.DataFrame:
-        return self.posts.filter(pl.col("landmark").is_not_null())
+        return self.placed.filter(pl.col("landmark") != AWAY)
+
+    @property
+    def placed(self) -> pl.DataFrame:
+        """The labelled posts, and those known to be from elsewhere."""
+        landmark = pl.when(pl.col("fate") == ELSEWHERE).then(AWAY).when(pl.col("fate") != CHECK_IN).then("landmark")
+        return self.posts.with_columns(landmark=landmark).drop_nulls("landmark")
+
+    @property
+    def checkins(self) -> pl.DataFrame:
+        """The table of check-ins, and the posts that count as such."""
+        table = self.network["checkins"]
+        return pl.concat([table, self.posts.filter(pl.col("fate") == CHECK_IN).select(table.columns)])
+
+    def fingerprint(self) -> int:
+        return zlib.crc32(self.posts.write_csv().encode() + self.landmarks.write_csv().encode())
 
     def part(self, split: str) -> "Dataset":
         return replace(self, posts=self.posts.filter(pl.col("split") == split))
 
+    def folds(self, config: Config) -> Iterator["Dataset"]:
+        """The split that the config asks for, or each split of a cross-validation."""
+        if config.folds == 1:
+            splits = [assign_split(self.posts, config.split, config.seed)]
+        else:
+            splits = assign_folds(self.posts, config.split, config.seed, config.folds)
+        for split in splits:
+            data = replace(self, posts=self.posts.with_columns(split=split))
+            sizes = Counter(data.labelled["split"])
+            blank = f"; {sizes[None]:,} with a blank {config.split} are not used" if sizes[None] else ""
+            log.info(
+                f"Split ({config.split}): {sizes['train']:,} train, {sizes['val']:,} val, {sizes['test']:,} test{blank}."
+            )
+            for name in ("train", "val", "test"):
+                if not sizes[name]:
+                    raise InputError(
+                        f"{', '.join(config.posts)}: --split {config.split} leaves no labelled {name} rows"
+                    )
+            data = replace(data, posts=data.posts.drop_nulls("split"))
+            yield data.until(data.part("train").posts["created_at"].max()) if config.split == "time" else data
+
+    def until(self, end: object) -> "Dataset":
+        """Without the check-ins that were still to come at `end`."""
+        past = self.network["checkins"].filter(
+            ~(pl.col("created_at") > pl.lit(end, pl.Datetime("us", "UTC"))).fill_null(False)
+        )
+        return replace(self, network=self.network.replacing(checkins=past))
+
 
 def load_dataset(config: Config) -> Dataset:
-    """Read, label and split the posts, and log the account of them."""
+    """Read and label the config's data, and log the account of it."""
     reader = PostReader(config, keep=[] if config.split in RULES else [config.split])
+    tables = read_tables(vars(config), config)
     if config.landmarks:
         landmarks = read_landmarks(config.landmarks)
         posts = reader.whole(reader.files(config.posts))
     else:
         log.info("No --posts given: using the synthetic demo city, whose scores say nothing of real posts.")
         city = demo_city(config.demo_size)
-        landmarks, posts = city.landmarks, reader.whole(reader.values(city.posts))
+        landmarks, posts, tables = city.landmarks, reader.whole(reader.values(city.posts)), city.network | tables
     files = f"{', '.join(config.posts)} and {config.landmarks}"
-    labelled = label(posts, landmarks, config, files)
-    log.info(labelled.account(reader.passed_over))
-
-    posts = labelled.posts.filter(~pl.col("fate").is_in([REPOST, REPEATED]))
-    if posts["landmark"].is_null().all():
-        commonest = Counter(posts["fate"]).most_common(1)
-        cause = f" (most often: {commonest[0][0]})" if commonest else ""
-        raise InputError(f"{files}: no post is at a landmark{cause}")
-    posts = posts.filter(pl.col("fate") != UNLISTED)
-    posts = posts.with_columns(split=assign_split(posts, config.split, config.seed))
-    data = Dataset(
-        posts.drop_nulls("split"), landmarks, config.timezone or geo.timezone_of(points_of(landmarks))
-    )
-
-    sizes = Counter(posts.filter(pl.col("landmark").is_not_null())["split"])
-    blank = f"; {sizes[None]:,} with a blank {config.split} are not used" if sizes[None] else ""
-    log.info(
-        f"Split ({config.split}): {sizes['train']:,} train, {sizes['val']:,} val, {sizes['test']:,} test{blank}. Local time: {data.timezone}."
-    )
-    for split in ("train", "val", "test"):
-        if not sizes[split]:
-            raise InputError(f"{files}: --split {config.split} leaves no labelled {split} rows")
+    data = assemble(posts, landmarks, tables, config, files, reader.passed_over)
+    if data.labelled.is_empty():
+        commonest = Counter(data.posts["fate"]).most_common(1)
+        raise InputError(
+            f"{files}: no post is at a landmark" + "".join(f" (most often: {fate})" for fate, _ in commonest)
+        )
+    log.info(f"Local time: {data.timezone}")
     return data
+
+
+def assemble(
+    posts: pl.DataFrame,
+    landmarks: pl.DataFrame,
+    tables: dict[str, pl.DataFrame],
+    config: Config,
+    files: str,
+    passed_over: Counter[str],
+) -> Dataset:
+    """Label canonical posts, and join them with the network."""
+    labelled = label(posts, landmarks, config, files)
+    log.info(labelled.account(passed_over))
+    posts = labelled.posts.filter(~pl.col("fate").is_in([REPOST, REPEATED]))
+    network = Network.of(tables, landmarks)
+    # A check-in or tip that is one of the posts over again would give that post's label away.
+    posted = posts.filter(pl.col("fate") != CHECK_IN)
+    network = network.replacing(
+        checkins=network["checkins"].join(posts, on=["user_id", "created_at"], how="anti", maintain_order="left"),
+        tips=network["tips"].join(
+            posted.with_columns(pl.col("text").str.strip_chars()),
+            on=["landmark", "text"],
+            how="anti",
+            maintain_order="left",
+        ),
+    )
+    if config.cut_tags:
+        posts = posts.with_columns(without_tags(posts["text"]))
+    return Dataset(posts, landmarks, config.timezone or geo.timezone_of(points_of(landmarks)), network)

@@ -28,6 +28,7 @@ APPS = ("Phone", "Photo App", "Web", "Tablet")
 class City:
     landmarks: pl.DataFrame
     posts: pl.DataFrame
+    network: dict[str, pl.DataFrame]
 
 
 def _words(numbers: np.ndarray) -> pl.Series:
@@ -37,9 +38,7 @@ def _words(numbers: np.ndarray) -> pl.Series:
     return syllables.gather(numbers % base) + syllables.gather(numbers // base % base) + last
 
 
-def _skewed(
-    random: np.random.Generator, choices: int, size: int | tuple[int, ...], power: float = 1.0
-) -> np.ndarray:
+def _skewed(random: np.random.Generator, choices: int, size: int | tuple[int, ...], power: float = 1.0) -> np.ndarray:
     """Draws with Zipf's long tail."""
     weights = 1 / np.arange(2, choices + 2) ** power
     return random.choice(choices, size, p=weights / weights.sum())
@@ -69,9 +68,7 @@ def _texts(random: np.random.Generator, at: np.ndarray, vocabulary: int) -> pl.S
     """Mostly chatter, with now and then a word of the landmark or of its category."""
     post = np.repeat(np.arange(len(at)), 1 + random.poisson(13, len(at)))
     kind, topic = random.random(len(post)), _skewed(random, 12, len(post))
-    of_landmark = (
-        500 + at[post] * 7 + topic
-    ) % vocabulary  # overlaps, so that some words serve two landmarks
+    of_landmark = (500 + at[post] * 7 + topic) % vocabulary  # overlaps, so that some words serve two landmarks
     of_category = 100 + at[post] % len(PEAKS) * 12 + topic
     chatter = _skewed(random, vocabulary, len(post))
     words = _words(np.select([kind < 0.05, kind < 0.12], [of_landmark, of_category], chatter))
@@ -91,10 +88,12 @@ def demo_city(
     words: int | None = None,
     users: int | None = None,
     seed: int = 0,
+    **table_sizes: int,
 ) -> City:
     """A city of `size` posts, with skewed landmarks, a long-tailed vocabulary, regulars and noise."""
     random = np.random.default_rng(seed)
     places, users = _landmarks(random, landmarks), users or max(10, size // 12)
+    words = words or max(1000, size)
     haunts = _skewed(random, landmarks, (users, 4), 0.8)
     user = _skewed(random, users, size, 0.5)
     at = np.where(
@@ -113,16 +112,14 @@ def demo_city(
     kind = at % len(PEAKS)
     local_hour = np.array(list(PEAKS.values()))[kind] + random.normal(0, 2.5, size)
     seconds = START // 86_400 * 86_400 + random.integers(DAYS, size=size) * 86_400 + (local_hour - 13) * 3600
-    tag = _sometimes(random, " @ " + places["name"].gather(at), 0.15).zip_with(
-        pl.Series(~away), pl.Series([""])
-    )
+    tag = _sometimes(random, " @ " + places["name"].gather(at), 0.15).zip_with(pl.Series(~away), pl.Series([""]))
     app = np.where(random.random(size) < 0.5, kind, user) % len(APPS)
     posts = pl.DataFrame(
         {
             "id": "p" + pl.Series(range(size)).cast(pl.String),
             "user_id": "user" + pl.Series(user).cast(pl.String),
-            "created_at": pl.Series(seconds.astype(np.int64) * 1_000_000).cast(pl.Datetime("us", "UTC")),
-            "text": _texts(random, about, words or max(1000, size)) + tag.fill_null(""),
+            "created_at": _times(seconds),
+            "text": _texts(random, about, words) + tag.fill_null(""),
             "source": _sometimes(random, pl.Series(APPS).gather(app), 0.8),
             "user_location": _sometimes(random, _words(haunts[user, 0] // 2 + 400_000) + " Heights", 0.6),
             "has_media": random.random(size) < 0.15 + 0.08 * kind,
@@ -130,4 +127,51 @@ def demo_city(
             "lon": points[:, 1].round(6),
         }
     )
-    return City(places, posts)
+    sizes = {"checkins": size // 4, "tips": size // 4, "friends": 3 * users} | table_sizes
+    return City(places, posts, _network(random, places, haunts, words, sizes))
+
+
+def _network(
+    random: np.random.Generator, places: pl.DataFrame, haunts: np.ndarray, words: int, sizes: dict[str, int]
+) -> dict[str, pl.DataFrame]:
+    """Friends share a haunt, and two people in five have an account on the venues' own network."""
+    users = len(haunts)
+
+    def named(prefix: str, numbers: np.ndarray) -> pl.Series:
+        return prefix + pl.Series(numbers).cast(pl.String)
+
+    def visits(prefix: str, count: int) -> tuple[pl.DataFrame, np.ndarray]:
+        user = random.integers(users, size=count)
+        at = haunts[user, _skewed(random, 4, count)]
+        return pl.DataFrame({"user_id": named(prefix, user), "landmark_id": places["id"].gather(at)}), at
+
+    by_haunt = np.argsort(haunts[:, 0], kind="stable")
+    place = random.integers(users, size=sizes["friends"])
+    pairs = by_haunt[place], by_haunt[(place + random.integers(1, max(2, users // 50), len(place))) % users]
+    on_venues = pl.Series(random.random(len(place)) < 0.2)
+    one, other = (named("member", side).zip_with(on_venues, named("user", side)) for side in pairs)
+    (checkins, _), (tips, at), (mayors, _) = (
+        visits("user", sizes["checkins"]),
+        visits("member", sizes["tips"]),
+        visits("member", places.height),
+    )
+    linked = np.flatnonzero(random.random(users) < 0.4)
+    return {
+        "checkins": checkins.with_columns(
+            created_at=_times(START + random.integers(DAYS * 86_400, size=checkins.height))
+        ),
+        "tips": tips.with_columns(text=_texts(random, at, words)),
+        "friends": pl.DataFrame(
+            {
+                "user_id": one,
+                "friend_id": other,
+                "network": pl.Series(["posts", "venues"]).gather(on_venues.cast(pl.Int8)),
+            }
+        ),
+        "mayors": mayors.unique("landmark_id", keep="first", maintain_order=True),
+        "anchors": pl.DataFrame({"user_id": named("user", linked), "linked_user_id": named("member", linked)}),
+    }
+
+
+def _times(seconds: np.ndarray) -> pl.Series:
+    return pl.Series(seconds.astype(np.int64) * 1_000_000).cast(pl.Datetime("us", "UTC"))

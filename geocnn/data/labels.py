@@ -10,7 +10,9 @@ from geocnn import geo
 from geocnn.config import Labelling
 from geocnn.data.cells import ROUNDED
 from geocnn.data.landmarks import index_of, points_of
+from geocnn.data.name_match import named_venues
 from geocnn.data.piles import Pile, city_piles
+from geocnn.data.venue_tags import from_foursquare
 from geocnn.errors import InputError
 
 NOWHERE_NEAR_M = 50_000
@@ -23,7 +25,9 @@ UNLISTED = "landmark_id is not in the list"
 NO_POINT = "no coordinates"
 ON_PILE = "on a point that stands for the whole city"
 ELSEWHERE = "away from every landmark"
-FATES = pl.Enum([LABELLED, REPOST, REPEATED, UNLISTED, NO_POINT, ON_PILE, ELSEWHERE])
+UNNAMED = "names no landmark close by"
+CHECK_IN = "from Foursquare (a check-in, if among the train rows)"
+FATES = pl.Enum([LABELLED, REPOST, REPEATED, UNLISTED, NO_POINT, ON_PILE, ELSEWHERE, UNNAMED, CHECK_IN])
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,7 @@ class Labelled:
         for fate, count in sorted(fates.items(), key=lambda item: (-item[1], item[0])):
             lines.append(f"{count:>9,} left out: {fate}")
             if fate == ON_PILE:
-                lines += [
-                    f"{'':12}({pile.lat}, {pile.lon}): {pile.posts:,} posts, {pile.cause}"
-                    for pile in self.piles
-                ]
+                lines += [f"{'':12}({pile.lat}, {pile.lon}): {pile.posts:,} posts, {pile.cause}" for pile in self.piles]
         filled = {"text": posts["text"] != "", "coordinates": posts["lat"].is_not_null()}
         filled |= {
             name: posts[name].is_not_null()
@@ -79,25 +80,27 @@ def label(posts: pl.DataFrame, landmarks: pl.DataFrame, rule: Labelling, files: 
     _check_overlap(points, metres, targets, files)
 
     located = located.with_columns(nearest=nearest, metres=metres, name=landmarks["name"].gather(nearest))
-    near = located.filter(pl.col("landmark_id").is_null() & (pl.col("metres") <= rule.radius))
-    original = ~pl.col("repeated") & ~pl.col("is_repost")
-    piles = [] if rule.keep_piles else city_piles(near.filter(original), located)
-    on_pile = (
-        pl.struct("lat", "lon").is_in([{"lat": pile.lat, "lon": pile.lon} for pile in piles])
-        if piles
-        else pl.lit(False)
-    )
+    unlabelled = located.filter(pl.col("landmark_id").is_null())
+    near = unlabelled.filter(pl.col("metres") <= rule.radius)
+    piles = [] if rule.keep_piles else city_piles(near.filter(~pl.col("repeated") & ~pl.col("is_repost")), located)
+    on_pile = pl.any_horizontal(False, *((pl.col("lat") == pile.lat) & (pl.col("lon") == pile.lon) for pile in piles))
+    is_near = pl.repeat(False, posts.height, eager=True).scatter(near["row"], True)
+    if rule.label_by_name:
+        near = unlabelled.with_columns(nearest=named_venues(unlabelled, landmarks))
     near = near.filter(~on_pile)
 
     landmark = posts["landmark"].scatter(near["row"], near["nearest"])
     posts = posts.with_columns(landmark=landmark)
+    checked_in = pl.col("landmark").is_not_null() & (from_foursquare(posts) if rule.foursquare_as_checkins else False)
     causes = {
         REPEATED: pl.col("repeated"),
         REPOST: pl.col("is_repost"),
+        CHECK_IN: checked_in,
         LABELLED: pl.col("landmark").is_not_null(),
         UNLISTED: pl.col("landmark_id").is_not_null(),
         NO_POINT: pl.col("lat").is_null(),
         ON_PILE: on_pile,
+        UNNAMED: pl.lit(is_near),
         ELSEWHERE: pl.lit(True),
     }
     posts = posts.with_columns(

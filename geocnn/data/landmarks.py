@@ -47,9 +47,7 @@ def points_of(table: pl.DataFrame) -> np.ndarray:
 
 def index_of(ids: pl.Series, landmarks: pl.DataFrame) -> pl.Series:
     """The row of each id in the list, or null."""
-    return ids.replace_strict(
-        landmarks["id"], pl.Series(range(landmarks.height)), default=None, return_dtype=pl.Int64
-    )
+    return ids.replace_strict(landmarks["id"], pl.Series(range(landmarks.height)), default=None, return_dtype=pl.Int64)
 
 
 def _features(content: bytes, source: Source) -> Iterator[tuple[int, dict[str, Any]]]:

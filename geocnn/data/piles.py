@@ -71,9 +71,7 @@ def _cause(pile: dict, town: _Town, total: int) -> str | None:
     own_words = [word for word in name if len(word) > 3 and not town.is_widespread(word, lat, lon)]
     named = texts.str.to_lowercase().str.contains_any(own_words).sum() if own_words else 0
     return (
-        None
-        if not name or named >= TAGGED_SHARE * len(texts)
-        else "many users on one point, and few name the landmark"
+        None if not name or named >= TAGGED_SHARE * len(texts) else "many users on one point, and few name the landmark"
     )
 
 

@@ -28,7 +28,7 @@ def _canonical(cells: Cells, clock: Clock, schema: Schema) -> pl.DataFrame:
         "id": cells.identifier("id"),
         "user_id": cells.user("user_id"),
         "created_at": clock.read(cells),
-        "text": text.str.replace_many(["&amp;", "&lt;", "&gt;"], ["&", "<", ">"]),
+        "text": unescaped(text),
         "source": _app_name(source) if "source" in cells else source,
         "user_location": cells.words("user_location"),
         "has_media": cells.flag("has_media"),
@@ -40,6 +40,15 @@ def _canonical(cells: Cells, clock: Clock, schema: Schema) -> pl.DataFrame:
     for column in (KEPT + name for name in schema.kept):
         columns[column] = cells.chunk[column] if column in cells else cells.nulls()
     return cells.keep(columns)
+
+
+def unescaped(text: pl.Series) -> pl.Series:
+    """Twitter writes these three as entities, and most exports leave them in."""
+    return (
+        text.str.replace_many(["&amp;", "&lt;", "&gt;"], ["&", "<", ">"])
+        if text.str.contains("&", literal=True).any()
+        else text
+    )
 
 
 def _app_name(source: pl.Series) -> pl.Series:

@@ -60,14 +60,16 @@ class Schema:
         """The columns that the user asked for by name."""
         return {**self.renamed, **{KEPT + name: name for name in self.kept}}
 
+    @property
+    def of_posts(self) -> bool:
+        """Only posts come in the platforms' own layouts."""
+        return "is_repost" in self.aliases
+
     def match(self, names: Iterable[str]) -> dict[str, str]:
         """For each column that a file with these names has, its name there."""
         names = list(names)
         plain = {plain_name(name): name for name in reversed(names)}
-        found = {
-            column: name if name in names else plain.get(plain_name(name))
-            for column, name in self.named.items()
-        }
+        found = {column: name if name in names else plain.get(plain_name(name)) for column, name in self.named.items()}
         taken = {found[column] for column in self.renamed}
         for column, aliases in self.aliases.items():
             if not found.get(column):
@@ -88,9 +90,7 @@ class Schema:
         seen = ", ".join(repr(name[:30]) for name in names[:12]) or "none"
         if column in self.renamed:
             return f"no column {self.renamed[column]!r} among {seen}"
-        return f"no {column} column among {seen}" + (
-            f"; name it with --column {column}=NAME" * ("text" in self.aliases and column == "text")
-        )
+        return f"no {column} column among {seen}" + (f"; name it with --column {column}=NAME" * self.of_posts)
 
 
 USER = "userid authorid useridstr username screenname userscreenname authorusername author user uid"

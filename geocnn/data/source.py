@@ -123,8 +123,6 @@ def find_files(patterns: Iterable[str | Path]) -> list[str]:
         else:
             matches = glob.glob(str(path), recursive=True)  # noqa: PTH207
         if not (files := sorted(name for name in matches if not Path(name).is_dir())):
-            raise InputError(
-                f"{pattern}: {'no files of posts in this folder' if path.is_dir() else 'no such file'}"
-            )
+            raise InputError(f"{pattern}: {'no files of posts in this folder' if path.is_dir() else 'no such file'}")
         found += files
     return found

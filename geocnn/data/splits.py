@@ -1,8 +1,11 @@
 """Train, val and test rows."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 
+from geocnn.data.labels import LABELLED
 from geocnn.data.schema import KEPT
 from geocnn.errors import InputError
 
@@ -30,11 +33,7 @@ def positions(posts: pl.DataFrame, rule: str, seed: int) -> np.ndarray:
     if rule == "user":
         if posts["user_id"].is_null().all():
             raise InputError("--split user: the posts have no user_id")
-        own = (
-            pl.when(pl.col("user_id").is_null())
-            .then("random")
-            .otherwise(pl.col("random").first().over("user_id"))
-        )
+        own = pl.when(pl.col("user_id").is_null()).then("random").otherwise(pl.col("random").first().over("user_id"))
         return posts.with_columns(random=random).select(own).to_series().to_numpy()
     return random
 
@@ -43,10 +42,23 @@ def assign_split(posts: pl.DataFrame, rule: str, seed: int) -> pl.Series:
     """train, val or test for each post; null where a split column is blank. Shares count labelled posts."""
     if rule not in RULES:
         return _from_column(posts[KEPT + rule], rule, seed)
-    position = positions(posts, rule, seed)
-    ordered = np.sort(position[posts["landmark"].is_not_null().to_numpy()])
-    cuts = [ordered[max(0, round(share * len(ordered)) - 1)] for share in SHARES]
-    return pl.Series(["train", "val", "test"]).gather(np.searchsorted(cuts, position))
+    return pl.Series(["train", "val", "test"]).gather(_cut(posts, positions(posts, rule, seed), SHARES))
+
+
+def assign_folds(posts: pl.DataFrame, rule: str, seed: int, folds: int) -> list[pl.Series]:
+    """A split for each fold: the fold tests, and the eighth of the rest that follows it validates."""
+    if rule not in ("random", "user"):
+        raise InputError(f"--folds needs --split random or user, not {rule}")
+    steps = 8 * folds
+    step = _cut(posts, positions(posts, rule, seed), np.arange(1, steps) / steps)
+    parts = pl.Series(["test"] * 8 + ["val"] * (folds - 1) + ["train"] * 7 * (folds - 1))
+    return [parts.gather((step - 8 * fold) % steps) for fold in range(folds)]
+
+
+def _cut(posts: pl.DataFrame, position: np.ndarray, shares: Iterable[float]) -> np.ndarray:
+    """The number of the part that each post falls in."""
+    ordered = np.sort(position[(posts["fate"] == LABELLED).to_numpy()])
+    return np.searchsorted([ordered[max(0, round(share * len(ordered)) - 1)] for share in shares], position)
 
 
 def _from_column(cells: pl.Series, column: str, seed: int) -> pl.Series:

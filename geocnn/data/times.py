@@ -19,9 +19,7 @@ DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%Y %B %d", "%Y%m%d")
 
 def _date_words(text: pl.Series) -> pl.Series:
     """The date alone, as words and numbers with one space between them."""
-    date = (
-        text.str.replace(CLOCK, " ").str.replace_all(FILLER, " ").str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
-    )
+    date = text.str.replace(CLOCK, " ").str.replace_all(FILLER, " ").str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
     return date.str.replace(r"\bsept\b", "sep").str.replace_all(r"[\s,./年月日-]+", " ").str.strip_chars()
 
 
@@ -42,12 +40,7 @@ def _orders(cells: Cells) -> set[str]:
     """The orders of day and month that these rows prove."""
     if "created_at" not in cells or cells.chunk["created_at"].dtype != pl.String:
         return set()
-    parts = (
-        _date_words(_text(cells).str.to_lowercase())
-        .str.extract_groups(EITHER_ORDER)
-        .struct.unnest()
-        .cast(pl.Int8)
-    )
+    parts = _date_words(_text(cells).str.to_lowercase()).str.extract_groups(EITHER_ORDER).struct.unnest().cast(pl.Int8)
     return {order for order, part in zip(("dmy", "mdy"), parts, strict=True) if (part > 12).any()}
 
 
@@ -86,9 +79,7 @@ class Clock:
     def _localise(self, times: pl.Series) -> pl.Series:
         # An hour that summer time skips is read on the clock as it stood before.
         local = times.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
-        before = times.dt.offset_by("-1h").dt.replace_time_zone(
-            self.zone, ambiguous="earliest", non_existent="null"
-        )
+        before = times.dt.offset_by("-1h").dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
         return local.fill_null(before.dt.offset_by("1h")).dt.convert_time_zone("UTC")
 
     def _day_and_month(self, date: pl.Series, cells: Cells) -> str:
@@ -120,9 +111,7 @@ class Clock:
             pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
             for name in ("hour", "minute", "second", "hours", "minutes")
         )
-        hour = (
-            pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "p"))
-        )
+        hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "p"))
         short_year = pl.when(pl.col("date").str.contains(r"^\d\d? \w+ \d\d$")).then("date")
         day = pl.coalesce(
             *(short_year.str.to_date(f"{spelling} %y", strict=False) for spelling in (either, "%d %B")),

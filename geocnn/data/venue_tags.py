@@ -9,3 +9,15 @@ def venue_tag(text: pl.Series) -> pl.Series:
     """The tagged place of each post, or null."""
     tag = text.str.extract(TAG + r"([^\n]*)").str.replace(r"\s*(?:https?://| w/ |\[pic\]).*", "")
     return tag.str.strip_chars(" )")
+
+
+def without_tags(text: pl.Series) -> pl.Series:
+    """The text as it would be without a geotag: no venue tag, no @mention, as in Cao et al."""
+    text = text.str.replace_all(r"\((?:@|at) (?:[^()\n]|\([^()\n]*\))*\)", " ")
+    return text.str.replace_all(TAG + r"[^\n]*", "").str.replace_all(r"@\w+", "").str.strip_chars()
+
+
+def from_foursquare(posts: pl.DataFrame) -> pl.Series:
+    """By the source or, where there is none, by the words that Foursquare and Swarm write."""
+    by_words = posts["text"].str.contains(r"^I['’]m at |\(@ ")
+    return posts["source"].str.contains("(?i)foursquare|swarm").fill_null(by_words)

@@ -18,9 +18,9 @@ Chunks = Iterable[pl.DataFrame]
 def _iso_times(chunk: pl.DataFrame) -> pl.DataFrame:
     times = (name for name, kind in chunk.schema.items() if kind == pl.Datetime)
     return chunk.with_columns(
-        pl.format(
-            "{}T{}Z", pl.col(name).dt.date(), pl.col(name).dt.replace_time_zone(None).dt.to_string("%T")
-        ).alias(name)
+        pl.format("{}T{}Z", pl.col(name).dt.date(), pl.col(name).dt.replace_time_zone(None).dt.to_string("%T")).alias(
+            name
+        )
         for name in times
     )
 
@@ -60,9 +60,7 @@ def _geojson(chunks: Chunks, file: BinaryIO) -> None:
     for chunk in chunks:
         if chunk.height:
             file.write(
-                (
-                    separator + _iso_times(chunk).select(feature.struct.json_encode().str.join(",\n")).item()
-                ).encode()
+                (separator + _iso_times(chunk).select(feature.struct.json_encode().str.join(",\n")).item()).encode()
             )
             separator = ",\n"
     file.write(b"\n]}\n")

@@ -1,10 +1,25 @@
-"""The two papers' measures."""
+"""The two papers' measures, and those of a model that may decline to answer."""
 
 import numpy as np
 
 from geocnn import geo
+from geocnn.data.dataset import AWAY
+from geocnn.outcomes import Outcomes
 
 KS = (1, 5, 10, 20)
+PRECISIONS = (80, 90, 95)
+BINS = 10
+
+Scores = dict[str, float | None]
+
+
+def _mean(values: np.ndarray) -> float | None:
+    return float(values.mean()) if len(values) else None
+
+
+def hits_within(truth: np.ndarray, ranked: np.ndarray) -> np.ndarray:
+    """[post, k]: whether the true landmark is among the first k + 1 answers."""
+    return np.logical_or.accumulate(ranked == truth[:, None], axis=1)
 
 
 def errors_m(truth: np.ndarray, ranked: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -14,12 +29,51 @@ def errors_m(truth: np.ndarray, ranked: np.ndarray, points: np.ndarray) -> np.nd
     return np.minimum.accumulate(np.where(ranked[known] >= 0, metres, np.inf), axis=1)
 
 
-def scores(truth: np.ndarray, ranked: np.ndarray, points: np.ndarray) -> dict[str, float | None]:
-    """Accuracy@k and distances. A landmark that the model cannot name is a miss."""
-    hits, metres = ranked == truth[:, None], errors_m(truth, ranked, points)
+def scores(truth: np.ndarray, ranked: np.ndarray, points: np.ndarray) -> Scores:
+    """Accuracy@k, ErrDist@k and distances. A landmark that the model cannot name is a miss."""
+    hits, metres = hits_within(truth, ranked), errors_m(truth, ranked, points)
     return {
         "posts": len(truth),
-        **{f"accuracy@{k}": float(hits[:, :k].any(axis=1).mean()) for k in KS},
-        "mean_distance_m": float(metres[:, 0].mean()) if len(metres) else None,
+        **{f"accuracy@{k}": _mean(hits[:, :k][:, -1]) for k in KS},
+        "mean_distance_m": _mean(metres[:, 0]),
         "median_distance_m": float(np.median(metres[:, 0])) if len(metres) else None,
+        **{f"errdist@{k}_m": _mean(metres[:, :k][:, -1]) for k in KS},
     }
+
+
+def reliability(test: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each tenth of confidence that has posts: their share, mean confidence, and accuracy."""
+    bins = (test.confidence * BINS).astype(int).clip(0, BINS - 1)
+    counts, claimed, right = (np.bincount(bins, weights, BINS) for weights in (None, test.confidence, test.right))
+    used = counts > 0
+    return counts[used] / len(bins), claimed[used] / counts[used], right[used] / counts[used]
+
+
+def calibrated_rows(test: Outcomes) -> Outcomes:
+    """A model without "elsewhere" gives its probabilities on the premise that a post is at a landmark."""
+    return test if test.elsewhere.any() else test.at_landmarks
+
+
+def trust(test: Outcomes, val: Outcomes) -> Scores:
+    """How far probabilities can be trusted, and how many posts `--precision` would answer."""
+    share, claimed, right = reliability(calibrated_rows(test))
+    found: Scores = {"calibration_error": float(share @ abs(claimed - right))}
+    for percent in PRECISIONS:
+        answered = test.confidence >= val.threshold(percent / 100)
+        found |= {f"coverage@{percent}": _mean(answered), f"precision@{percent}": _mean(test.right[answered])}
+    return found | {"elsewhere_auroc": _auroc(test.elsewhere, test.truth == AWAY) if test.elsewhere.any() else None}
+
+
+def _auroc(score: np.ndarray, positive: np.ndarray) -> float | None:
+    negatives = np.sort(score[~positive])
+    beaten = sum(np.searchsorted(negatives, score[positive], side) for side in ("left", "right")) / 2  # type: ignore[call-overload]
+    return _mean(beaten / max(1, len(negatives)))
+
+
+def interval(values: np.ndarray, resamples: int = 1000) -> tuple[float, float]:
+    """The 95% bootstrap interval of a mean."""
+    distinct, counts = np.unique(values, return_counts=True)
+    random = np.random.default_rng(0)
+    means = [random.multinomial(len(values), counts / len(values)) @ distinct / len(values) for _ in range(resamples)]
+    low, high = np.percentile(means, [2.5, 97.5])
+    return float(low), float(high)

@@ -1,50 +1,92 @@
-"""Results as text."""
+"""Results as tables: for a terminal, Markdown, CSV and the report."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from geocnn.evaluation.metrics import KS
+import polars as pl
 
-Rows = list[list[str]]
+from geocnn.evaluation.metrics import KS, PRECISIONS
+
 SYNTHETIC = "The demo city is synthetic: these scores say nothing of real posts."
-HEADINGS = {
+RANKING = {
     "posts": "posts",
     **{f"accuracy@{k}": f"Acc@{k}" for k in KS},
     "mean_distance_m": "mean m",
     "median_distance_m": "median m",
 }
+ERRDIST = {f"errdist@{k}_m": f"ErrDist@{k} m" for k in KS}
+TRUST = {
+    "calibration_error": "calibration error",
+    **{f"coverage@{percent}": f"coverage at {percent}%" for percent in PRECISIONS},
+    "elsewhere_auroc": "elsewhere AUROC",
+}
 
 
-def _figure(key: str, value: float | None) -> str:
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 2  # the first columns, which hold words
+
+    def markdown(self) -> str:
+        """Aligned, so that it also reads well in a terminal."""
+        widths = [max(3, *map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+        rule = ["-" * width if at < self.labels else "-" * (width - 1) + ":" for at, width in enumerate(widths)]
+
+        def line(row: list[str]) -> str:
+            cells = (
+                cell.ljust(widths[at]) if at < self.labels else cell.rjust(widths[at]) for at, cell in enumerate(row)
+            )
+            return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+        return "\n".join(map(line, [self.header, rule, *self.rows]))
+
+
+def figure(key: str, value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:.0f}" if key == "posts" or key.endswith("_m") else f"{value:.3f}"
 
 
-def comparison(summaries: list[dict[str, Any]]) -> Rows:
-    """Lim et al.'s Table 1, above it the majority class of each set of test rows."""
-    rows = [["run", "model", *HEADINGS.values()]]
+def comparison(summaries: list[dict[str, Any]], headings: dict[str, str]) -> Table:
+    """A row a run. Above the runs of each set of test rows stands its majority class, where that has the figures."""
+    headings = {key: name for key, name in headings.items() if any(summary[key] is not None for summary in summaries)}
+    rows: list[list[str]] = []
     for summary in summaries:
-        floor = ["", "majority class", *(_figure(key, summary["majority_class"][key]) for key in HEADINGS)]
-        if floor not in rows:
-            rows.append(floor)
-        rows.append([summary["run"], summary["model"], *(_figure(key, summary[key]) for key in HEADINGS)])
-    return rows
+        if headings.keys() <= (majority := summary["majority_class"]).keys():
+            floor = ["", "majority class", *(figure(key, majority[key]) for key in headings)]
+            rows += [floor] * (floor not in rows)
+        rows.append([summary["run"], summary["model"], *(figure(key, summary[key]) for key in headings)])
+    return Table(["run", "model", *headings.values()], rows)
 
 
-def aligned(rows: Rows, labels: int = 2) -> str:
-    """A Markdown table that also reads well in a terminal. The first `labels` columns hold words."""
-    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
-    rule = ["-" * width if at < labels else "-" * (width - 1) + ":" for at, width in enumerate(widths)]
-    lines = (
-        " | ".join(
-            cell.ljust(width) if at < labels else cell.rjust(width)
-            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in [rows[0], rule, *rows[1:]]
+def appendices(summaries: list[dict[str, Any]]) -> list[Table]:
+    tables = []
+    for summary in summaries:
+        if rows := summary["appendix"]:
+            cells = [
+                [
+                    summary["run"],
+                    *(value if isinstance(value, str) else figure(key, value) for key, value in row.items()),
+                ]
+                for row in rows
+            ]
+            tables.append(Table(["run", *rows[0]], cells))
+    return tables
+
+
+def as_markdown(summaries: list[dict[str, Any]], brief: bool = False) -> str:
+    """Lim et al.'s Table 1 and, unless `brief`, all the others."""
+    tables = [comparison(summaries, RANKING)]
+    if not brief:
+        tables += [comparison(summaries, ERRDIST), comparison(summaries, TRUST), *appendices(summaries)]
+    return "\n\n".join(
+        [table.markdown() for table in tables] + [SYNTHETIC] * any(summary["synthetic"] for summary in summaries)
     )
-    return "\n".join(f"| {line} |" for line in lines)
 
 
-def results_text(summaries: list[dict[str, Any]]) -> str:
-    synthetic = any(summary["synthetic"] for summary in summaries)
-    return aligned(comparison(summaries)) + (f"\n\n{SYNTHETIC}" if synthetic else "")
+def as_frame(summaries: list[dict[str, Any]]) -> pl.DataFrame:
+    """A row a run, with every plain figure."""
+    return pl.DataFrame(
+        [{key: value for key, value in summary.items() if not isinstance(value, dict | list)} for summary in summaries]
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from geocnn.features.keys import Index, keys_of
+from geocnn.features.keys import Index, join, keys_of
 
 NO_TIME = -(2**62)
 HOUR, DAY = 3600, 86_400
@@ -19,11 +19,17 @@ def seconds_of(posts: pl.DataFrame, timezone: str = "UTC") -> np.ndarray:
     if timezone != "UTC":
         times = times.dt.convert_time_zone(timezone).dt.replace_time_zone(None)
     micros = (
-        times.to_physical().to_numpy()
-        if not times.has_nulls()
-        else times.to_physical().fill_null(NO_TIME).to_numpy()
+        times.to_physical().to_numpy() if not times.has_nulls() else times.to_physical().fill_null(NO_TIME).to_numpy()
     )
     return np.where(micros == NO_TIME, NO_TIME, micros // 1_000_000)
+
+
+def post_keys(posts: pl.DataFrame) -> np.ndarray:
+    """Tells whether a post has been seen before, without keeping it. An altered copy carries its own `key`."""
+    if "key" in posts:
+        return posts["key"].to_numpy()
+    who_and_when = join(keys_of(posts["user_id"]), seconds_of(posts).view(np.uint64))
+    return join(join(keys_of(posts["id"]), who_and_when), keys_of(posts["text"]))
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,8 @@ class Fields:
     sources: Index
 
     @staticmethod
-    def of(posts: pl.DataFrame, timezone: str) -> "Fields":
-        return Fields(timezone, Index.of(keys_of(posts["source"]), min_count=2, most=1000))
+    def of(posts: pl.DataFrame, timezone: str, sources: int = 1000) -> "Fields":
+        return Fields(timezone, Index.of(keys_of(posts["source"]), min_count=2, most=sources))
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """Strings as 64-bit hashes. A run folder holds these keys, and so no word, handle or user id."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -50,7 +50,7 @@ def join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 class Index:
     """Numbers a set of keys."""
 
-    keys: np.ndarray
+    keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -61,6 +61,11 @@ class Index:
         distinct, counts = np.unique(keys[keys != EMPTY], return_counts=True)
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
         return Index(distinct[order[:most]])
+
+    def extended(self, *keys: np.ndarray) -> "Index":
+        """With these keys too. Those that it had keep their numbers."""
+        more = np.concatenate(keys)
+        return Index(np.concatenate([self.keys, Index.of(more[self.find(more) < 0]).keys]))
 
     @cached_property
     def slots(self) -> np.ndarray:

@@ -34,13 +34,29 @@ class Ragged:
         return Ragged(values, self.offsets)
 
     def where(self, keep: np.ndarray) -> "Ragged":
-        return Ragged(self.values[keep], offsets_of(keep)[self.offsets])
+        return Ragged(*_where(self.values, self.offsets, keep))
 
     def head(self, most: int) -> "Ragged":
         """The first values of each row."""
         starts = self.offsets[:-1]
         positions, offsets = _positions(starts, np.minimum(self.offsets[1:], starts + most))
         return Ragged(self.values[positions], offsets)
+
+    @staticmethod
+    def beside(*parts: "Ragged") -> "Ragged":
+        """Each row of the first, followed by that of the others."""
+        offsets = np.sum([part.offsets for part in parts], axis=0)
+        values, starts = np.empty(offsets[-1], parts[0].values.dtype), offsets[:-1].copy()
+        for part in parts:
+            _append(part.values, part.offsets, values, starts)
+        return Ragged(values, offsets)
+
+    @staticmethod
+    def stacked(parts: list["Ragged"]) -> "Ragged":
+        return Ragged(
+            np.concatenate([part.values for part in parts]),
+            offsets_of(np.concatenate([part.lengths for part in parts])),
+        )
 
     @staticmethod
     def grouped(values: np.ndarray, rows: np.ndarray, count: int) -> "Ragged":
@@ -64,3 +80,22 @@ def _positions(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.nda
         for step in range(ends[row] - starts[row]):
             positions[offsets[row] + step] = starts[row] + step
     return positions, offsets
+
+
+@kernel
+def _where(values: np.ndarray, offsets: np.ndarray, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    kept, ends, count = np.empty(len(values) + 1, values.dtype), np.zeros_like(offsets), 0
+    for row in range(1, len(offsets)):
+        for at in range(offsets[row - 1], offsets[row]):
+            kept[count] = values[at]
+            count += keep[at]
+        ends[row] = count
+    return kept[:count], ends
+
+
+@kernel
+def _append(values: np.ndarray, offsets: np.ndarray, whole: np.ndarray, starts: np.ndarray) -> None:
+    for row in range(len(starts)):
+        for at in range(offsets[row], offsets[row + 1]):
+            whole[starts[row] + at - offsets[row]] = values[at]
+        starts[row] += offsets[row + 1] - offsets[row]

@@ -27,9 +27,7 @@ TOKEN = "|".join(
     ]
 )
 # Skin tones, joiners and variation selectors would make a rare token of a common emoji.
-RESPELLINGS = {"’": "'", "n't": " n't", "n’t": " n't"} | dict.fromkeys(
-    "\u200b\u200d\ufe0e\ufe0f🏻🏼🏽🏾🏿", ""
-)
+RESPELLINGS = {"’": "'", "n't": " n't", "n’t": " n't"} | dict.fromkeys("\u200b\u200d\ufe0e\ufe0f🏻🏼🏽🏾🏿", "")
 
 
 @dataclass(frozen=True)

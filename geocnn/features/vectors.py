@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 SPREAD = 0.1  # standard deviation of every kind of vector, so that one learning rate suits all
 CORPUS_TOKENS = 3_000_000  # word2vec reads about this many, in as many passes as that takes
+CORPUS_PASSES = 10  # at most
 CHOICES = "--vectors takes a gensim name, a GloVe or word2vec file, corpus or random"
 FACES = {
     ")": "<smile>",
@@ -58,7 +59,7 @@ def _word2vec(posts: Ragged, config: Config) -> dict[int, np.ndarray]:
         return {}
     numbers = posts.values.tolist()
     sentences = [numbers[start:end] for start, end in pairwise(posts.offsets)]
-    passes = int(np.clip(CORPUS_TOKENS // len(numbers), 1, 10))
+    passes = int(np.clip(CORPUS_TOKENS // len(numbers), 1, CORPUS_PASSES))
     # More than one worker would make the result vary from run to run.
     model = Word2Vec(
         sentences,
@@ -140,9 +141,7 @@ def _entries(file: BufferedIOBase, wanted: set[str]) -> Iterator[tuple[str, np.n
     binary = has_header and not re.fullmatch(rb"[^ ]+( [-+.\deE]+)+\s*", file.readline())
     file.seek(start)
     lines = (
-        (_binary_entry(file, size) for _ in range(int(first[0])))
-        if binary
-        else (line.split(b" ", 1) for line in file)
+        (_binary_entry(file, size) for _ in range(int(first[0]))) if binary else (line.split(b" ", 1) for line in file)
     )
     for number, (spelled, *numbers) in enumerate(lines, 1 + has_header):
         if (word := spelled.decode(errors="replace").lower()) in wanted:

@@ -8,9 +8,7 @@ from geocnn.models.base import Model
 
 
 def model_class(name: str) -> type[Model]:
-    known = sorted(
-        module.name for module in iter_modules(__path__) if not module.ispkg and module.name != "base"
-    )
+    known = sorted(module.name for module in iter_modules(__path__) if not module.ispkg and module.name != "base")
     if name not in known:
         raise InputError(f"model: {name!r} is not one of {', '.join(known)}")
     return import_module(f"{__name__}.{name}").MODEL

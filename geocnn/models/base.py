@@ -1,6 +1,7 @@
 """What every model provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,8 +11,14 @@ from torch import Tensor, nn
 
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
+from geocnn.errors import InputError
 
 Batch = dict[str, Any]  # arrays, plain or ragged, with one row a post
+
+
+# Candidates that are no landmark, and come after those that are. AWAY, for "somewhere else", is another.
+NONE = -1  # an empty place
+REST = -3  # all the landmarks that did not make a shortlist
 
 
 def take(batch: Batch, rows: np.ndarray | slice) -> Batch:
@@ -26,6 +33,7 @@ class Model(nn.Module, ABC):
     """
 
     Tables: ClassVar[type]
+    knows_elsewhere = False  # whether AWAY is among its candidates
 
     def __init__(self, config: Config, tables: Any) -> None:
         super().__init__()
@@ -49,15 +57,28 @@ class Model(nn.Module, ABC):
         """The landmark behind each logit: one row for all posts, or one for each."""
         return self.tables.landmarks[None]
 
-    def examples(self, data: Dataset) -> Batch:
+    def examples(self, data: Dataset, teach: "Teach") -> Batch:
         """What the harness trains on: encoded posts, with the right logit of each as `target`."""
         posts = data.labelled
-        return self.encode(posts) | {
-            "target": np.searchsorted(self.tables.landmarks, posts["landmark"].to_numpy())
-        }
+        return self.encode(posts) | {"target": np.searchsorted(self.tables.landmarks, posts["landmark"].to_numpy())}
+
+    def encode_within(self, posts: pl.DataFrame, allowed: np.ndarray) -> Batch:
+        """For a model that picks its own candidates, and should pick them among the `allowed` landmarks."""
+        return self.encode(posts)
+
+    def updated(self, data: Dataset) -> Self:
+        """The model with more history or landmarks, and no more training."""
+        raise InputError(f"a {self.config.model} model learns only by training; vit and fusion runs can be updated")
+
+    def appendix(self, train: Dataset, test: Dataset) -> list[dict[str, Any]]:
+        """Rows of a table of the model's own, shown below the scores. Each starts with its name."""
+        return []
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.get_buffer("_anchor").device)
+
+
+Teach = Callable[[Model, Dataset], object]  # the harness, for a model that has other models as parts
 
 
 def landmarks_with_posts(data: Dataset) -> np.ndarray:

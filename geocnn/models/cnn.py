@@ -24,6 +24,9 @@ from geocnn.models.parts.noise import Dropout, chance
 from geocnn.models.parts.words import WordModel, WordTables
 
 
+ONE_HOT = 1  # in place of 1, or these few weights learn too slowly beside hundreds of filters
+
+
 @dataclass(frozen=True)
 class CnnTables(WordTables):
     fields: Fields
@@ -36,9 +39,7 @@ class Cnn(WordModel):
     def __init__(self, config: Config, tables: CnnTables) -> None:
         super().__init__(config, tables)
         branches = [name for name in ("text", "location") if getattr(config, f"use_{name}")]
-        self.one_hots = {
-            name: size for name, size in tables.fields.sizes.items() if getattr(config, f"use_{name}")
-        }
+        self.one_hots = {name: size for name, size in tables.fields.sizes.items() if getattr(config, f"use_{name}")}
         if not branches and not self.one_hots:
             raise InputError("every branch of the CNN is switched off")
         self.embedding = nn.Embedding.from_pretrained(
@@ -52,16 +53,12 @@ class Cnn(WordModel):
     @classmethod
     def prepare(cls, config: Config, data: Dataset) -> Self:
         posts = data.labelled
-        tokens = tokenize(
-            pl.concat([posts["text"], posts["user_location"]]) if config.use_location else posts["text"]
-        )
+        tokens = tokenize(pl.concat([posts["text"], posts["user_location"]]) if config.use_location else posts["text"])
         vocabulary = Vocabulary.of(tokens, config.min_count)
         vectors = starting_vectors(vocabulary.spell(tokens), vocabulary.encode(tokens), config)
         model = cls(
             config,
-            CnnTables(
-                landmarks_with_posts(data), vocabulary, Fields.of(posts, data.timezone), vectors.shape[1]
-            ),
+            CnnTables(landmarks_with_posts(data), vocabulary, Fields.of(posts, data.timezone), vectors.shape[1]),
         )
         model.embedding.weight.data = torch.from_numpy(vectors)
         return model
@@ -79,7 +76,7 @@ class Cnn(WordModel):
         posts = np.arange(len(batch["text"]))
         one_hot, start = np.zeros((len(posts), sum(self.one_hots.values())), np.float32), 0
         for name, size in self.one_hots.items():
-            one_hot[posts, start + batch[name]] = 1
+            one_hot[posts, start + batch[name]] = ONE_HOT
             start += size
         return self.output(self.dropout(torch.cat([*features, self.tensor(one_hot)], dim=1)))
 

@@ -40,9 +40,7 @@ class NaiveBayes(Model):
     @classmethod
     def prepare(cls, config: Config, data: Dataset) -> Self:
         posts = data.labelled
-        landmarks, labels, sizes = np.unique(
-            posts["landmark"].to_numpy(), return_inverse=True, return_counts=True
-        )
+        landmarks, labels, sizes = np.unique(posts["landmark"].to_numpy(), return_inverse=True, return_counts=True)
         keys = word_ngrams(tokenize(posts["text"]).keys, config.ngrams)
         grams = Index.of(distinct_in_rows(keys), config.min_count)
         counts = _counts(Ragged.grouped(keys.values, labels[keys.rows], len(landmarks)), grams).scipy()
@@ -60,9 +58,7 @@ class NaiveBayes(Model):
         )
 
     def encode(self, posts: pl.DataFrame) -> Batch:
-        return {
-            "grams": _counts(word_ngrams(tokenize(posts["text"]).keys, self.config.ngrams), self.tables.grams)
-        }
+        return {"grams": _counts(word_ngrams(tokenize(posts["text"]).keys, self.config.ngrams), self.tables.grams)}
 
     def forward(self, batch: Batch) -> Tensor:
         grams, tables = batch["grams"], self.tables

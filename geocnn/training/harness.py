@@ -2,7 +2,9 @@
 
 import logging
 import warnings
+from copy import deepcopy
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import lightning.pytorch as lightning
@@ -21,6 +23,7 @@ from geocnn.training.optimizers import optimizers_of
 
 log = logging.getLogger(__name__)
 
+AVERAGED_PER_EPOCH = 8  # after every step, it would touch every row of every table
 MONITOR = "val_mrr"  # mean reciprocal rank: follows accuracy, but is steadier on a few hundred posts
 
 
@@ -28,6 +31,8 @@ class Harness(lightning.LightningModule):
     def __init__(self, model: Model, examples: Batch, val: Dataset | None) -> None:
         super().__init__()
         self.model, self.config, self.examples = model, model.config, examples
+        # A running mean of the weights is what is scored and kept: it has less of the last batches' noise.
+        self.averaged = deepcopy(model, {id(model.tables): model.tables})
         self.automatic_optimization = False  # there are two optimisers
         self.losses: list[torch.Tensor] = []
         if val:
@@ -49,16 +54,27 @@ class Harness(lightning.LightningModule):
             self.model(batch), self.model.tensor(batch["target"]), label_smoothing=self.config.label_smoothing
         )
         self.manual_backward(loss)
-        for optimizer in self.optimizers():  # type: ignore[union-attr]
+        optimizers = self.optimizers()
+        for optimizer in optimizers if isinstance(optimizers, list) else [optimizers]:
             optimizer.step()
             optimizer.zero_grad()
         self.losses.append(loss.detach())
+        self._average(step)
         if self.trainer.is_last_batch:  # Lightning's own averaging costs as much as a small step
             self.log("loss", torch.stack(self.losses).mean(), on_step=False, on_epoch=True, batch_size=1)
             self.losses.clear()
 
+    @torch.no_grad()
+    def _average(self, step: int) -> None:
+        steps = len(self.batches)
+        stride = -(-steps // AVERAGED_PER_EPOCH)
+        if (steps - 1 - step) % stride == 0:
+            share = stride / max(stride, min(self.config.averaging * steps, self.current_epoch * steps + step + 1))
+            for mean, weight in zip(self.averaged.parameters(), self.model.parameters(), strict=True):
+                mean.lerp_(weight, share)
+
     def validation_step(self, _: Any) -> None:
-        hits = rank(self.model, self.val, 20).landmarks == self.truth[:, None]
+        hits = rank(self.averaged, self.val, 20).landmarks == self.truth[:, None]
         scores = {"val_accuracy": hits[:, 0].mean(), MONITOR: (hits / np.arange(1, 21)).sum(axis=1).mean()}
         self.log_dict(scores, batch_size=len(hits))
 
@@ -68,9 +84,7 @@ class Progress(lightning.Callback):
 
     def __init__(self) -> None:
         console = Console(stderr=True)
-        self.bar = Bar(
-            console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
-        )
+        self.bar = Bar(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
         self.task, self.scores = self.bar.add_task(""), ""
 
     def on_train_epoch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
@@ -84,9 +98,7 @@ class Progress(lightning.Callback):
         self.bar.advance(self.task)
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
-        self.scores = "".join(
-            f"  {name} {value:.3f}" for name, value in sorted(trainer.callback_metrics.items())
-        )
+        self.scores = "".join(f"  {name} {value:.3f}" for name, value in sorted(trainer.callback_metrics.items()))
         if self.bar.disable:
             log.info(f"Epoch {trainer.current_epoch + 1}{self.scores}")
 
@@ -109,9 +121,9 @@ def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs:
         enable_version_counter=False,
         save_on_train_epoch_end=True,
     )
-    stopping = EarlyStopping(
-        MONITOR, mode="max", patience=model.config.patience, check_on_train_epoch_end=True
-    )
+    stopping = EarlyStopping(MONITOR, mode="max", patience=model.config.patience, check_on_train_epoch_end=True)
+    learns = bool(list(model.parameters()))  # or has counting done it all?
+    examples = model.examples(train, _teach) if learns else {}
     progress = Progress()
     trainer = lightning.Trainer(
         accelerator="cuda" if torch.cuda.is_available() else "cpu",
@@ -127,20 +139,24 @@ def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs:
     )
     with warnings.catch_warnings(), progress.bar:
         warnings.filterwarnings("ignore", module="lightning")
-        if not list(model.parameters()):  # counting has done it all
+        if not learns:
             if val:
                 trainer.validate(Harness(model, {}, val), [0], verbose=False)
             model.cpu().eval()
             return 1
-        harness = Harness(model.train(), model.examples(train), val)
+        harness = Harness(model.train(), examples, val)
         checkpoint = folder / "latest.ckpt"
         steps = range(-(-len(harness.examples["target"]) // model.config.batch_size))
-        trainer.fit(
-            harness, steps, [0], ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True
-        )
+        trainer.fit(harness, steps, [0], ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
     if val:
         kept = torch.load(folder / "best.ckpt", map_location="cpu", weights_only=True)
         harness.load_state_dict(kept["state_dict"])
         epochs = kept["epoch"] + 1
+    model.load_state_dict(harness.averaged.state_dict())
     model.cpu().eval()
     return epochs
+
+
+def _teach(part: Model, data: Dataset) -> None:
+    with TemporaryDirectory() as folder:
+        fit(part, data, None, Path(folder), part.config.epochs)

@@ -3,6 +3,7 @@
 import logging
 import shutil
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -11,9 +12,10 @@ import torch
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset, load_dataset
 from geocnn.errors import InputError
-from geocnn.geotagger import Geotagger
+from geocnn.geotagger import Geotagger, Learned
 from geocnn.models import Model, model_class
 from geocnn.outcomes import DEPTH, Outcomes
+from geocnn.profile import Profile, traits_of
 from geocnn.run_folder import About, check_free, save_run
 from geocnn.training.calibration import temperature
 from geocnn.training.harness import fit
@@ -22,38 +24,44 @@ log = logging.getLogger(__name__)
 
 
 def train(config: Config, name: str, out: Path, *, resume: bool = False, overwrite: bool = False) -> None:
-    """Train the config called `name`, and save the run as the folder `out`."""
+    """Train the config called `name`, and save the run as the folder `out`.
+
+    Over several folds, the scores are those of all folds' test rows, and the model is the last fold's.
+    """
     check_free(out, overwrite)
     model_class(config.model)
     data = load_dataset(config)
-    rows, val = data.part("train"), data.part("val")
-    model = _prepare(config, rows)
-    work = _work_folder(out, config, data, resume)
-    epochs = fit(model, rows, val, work / "scored", config.epochs)
-
-    counts = rows.labelled["landmark"].value_counts().sort("count", "landmark", descending=[True, False])
-    about = About(
-        name,
-        config,
-        data.timezone,
-        temperature(model, val.labelled),
-        counts["landmark"].head(DEPTH).to_list(),
-        epochs,
-    )
-    tagger = Geotagger(model, data.landmarks, about)
-    test = data.part("test").labelled
-    outcomes = Outcomes.of(test, tagger.rank_all(test, DEPTH))
+    fingerprint = data.fingerprint()
+    work = _Checkpoints(out, f"{zlib.crc32(repr(config).encode())} {fingerprint}", resume)
+    vals, tests, appendices = [], [], []
+    for number, fold in enumerate(data.folds(config), 1):
+        rows, val, test = (fold.part(part) for part in ("train", "val", "test"))
+        model = _prepare(config, rows)
+        epochs = fit(model, rows, val, work.folder(f"fold-{number}"), config.epochs)
+        about = About(
+            name, config, data.timezone, temperature(model, val), epochs, fingerprint, config.folds > 1 or config.refit
+        )
+        tagger = Geotagger(model, data.landmarks, about)
+        vals.append(Outcomes.of(val.placed, tagger.rank_all(val.placed, 1)))
+        tests.append(Outcomes.of(test.placed, tagger.rank_all(test.placed, DEPTH), traits_of(test.placed, rows.placed)))
+        appendices += model.appendix(rows, test)
+    if appendices:
+        table = pl.DataFrame(appendices)
+        about = replace(about, appendix=table.group_by(table.columns[0], maintain_order=True).mean().to_dicts())
     if config.refit:
         log.info("Training again on every row.")
         model = _prepare(config, data)
-        fit(model, data, None, work / "refit", epochs)
-        tagger = Geotagger(model, data.landmarks, about)
+        fit(model, data, None, work.folder("refit"), epochs)
 
+    parts = {
+        "model": Learned.of(model),
+        "val": Outcomes.joined(vals),
+        "test": Outcomes.joined(tests),
+        "profile": Profile.of(rows),
+    }
     check_free(out, overwrite)
-    save_run(
-        out, about, data.landmarks, {"model": tagger.learned, "test": outcomes}, _metrics(work / "scored")
-    )
-    shutil.rmtree(work)
+    save_run(out, about, data.landmarks, parts, _metrics(work.folder(f"fold-{config.folds}")))
+    shutil.rmtree(work.path)
 
 
 def _prepare(config: Config, rows: Dataset) -> Model:
@@ -61,37 +69,35 @@ def _prepare(config: Config, rows: Dataset) -> Model:
     return model_class(config.model).prepare(config, rows)
 
 
-def _work_folder(out: Path, config: Config, data: Dataset, resume: bool) -> Path:
-    """Where checkpoints lie until the run is saved."""
-    work = out.resolve().with_name(f"{out.resolve().name}.partial")
-    stamp, job = work / "job", f"{zlib.crc32(repr(config).encode())} {data.posts.hash_rows().sum()}"
-    if stamp.exists():
-        if resume and stamp.read_text() != job:
-            raise InputError(
-                f"{work}: begun with other settings or data; repeat that command, or drop --resume"
-            )
-        log.info(
-            f"Resuming from {work}."
-            if resume
-            else f"Starting over; --resume would have carried on from {work}."
-        )
-        if resume:
-            return work
-        shutil.rmtree(work)
-    elif work.exists() and any(work.iterdir()):
-        raise InputError(f"{work}: this folder is in the way of the checkpoints; give another --out")
-    work.mkdir(parents=True, exist_ok=True)
-    stamp.write_text(job)
-    return work
+class _Checkpoints:
+    """The folder beside the run where they lie until it is saved. `job` tells whose they are."""
+
+    def __init__(self, out: Path, job: str, resume: bool) -> None:
+        self.path, self.job = out.resolve().with_name(f"{out.resolve().name}.partial"), job
+        if not (self.path / "job").exists():
+            if self.path.exists():
+                raise InputError(f"{self.path}: this is in the way of the checkpoints; give another --out")
+        elif not resume:
+            log.info(f"Starting over; --resume would have carried on from {self.path}.")
+            shutil.rmtree(self.path)
+        elif (self.path / "job").read_text() != job:
+            raise InputError(f"{self.path}: begun with other settings or data; repeat that command, or drop --resume")
+
+    def folder(self, name: str) -> Path:
+        if not self.path.exists():
+            self.path.mkdir(parents=True)
+            (self.path / "job").write_text(self.job)
+        return self.path / name
 
 
 def _metrics(folder: Path) -> str:
     """Lightning's logs, one for each time that the run was started, as a line an epoch."""
-    logs = [
-        pl.read_csv(path, infer_schema=False)
-        for path in sorted(folder.glob("logs/*/metrics.csv"), key=lambda path: path.stat().st_mtime)
-    ]
-    table = pl.concat(logs, how="diagonal").drop("step").cast(pl.Float64)
+    paths = sorted(folder.glob("logs/*/metrics.csv"), key=lambda path: path.stat().st_mtime)
+    table = (
+        pl.concat([pl.read_csv(path, infer_schema=False) for path in paths], how="diagonal")
+        .drop("step")
+        .cast(pl.Float64)
+    )
     return (
         table.group_by(pl.col("epoch").cast(pl.Int64) + 1, maintain_order=True)
         .last(ignore_nulls=True)

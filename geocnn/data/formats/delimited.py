@@ -17,9 +17,7 @@ ESCAPE = "\uffff"  # not a character, so no text has it; shields bare carriage r
 BARE_RETURN = re.compile(r"\r(?!\r*\n)")
 
 
-def read_delimited(
-    head: bytes, blocks: Iterable[bytes], schema: Schema, source: Source
-) -> Iterator[pl.DataFrame]:
+def read_delimited(head: bytes, blocks: Iterable[bytes], schema: Schema, source: Source) -> Iterator[pl.DataFrame]:
     """Chunks of a file whose first block is `head`."""
     csv.field_size_limit(MAX_RECORD_BYTES)
     batches = _lines(chain([head], blocks), source, b"\r" if b"\r" in head and b"\n" not in head else b"\n")
@@ -38,9 +36,7 @@ def _lines(blocks: Iterable[bytes], source: Source, end: bytes) -> Iterator[list
         try:
             text = block.decode()
         except UnicodeDecodeError:
-            text = "\n".join(
-                _decode(line, number, source) for number, line in enumerate(block.split(b"\n"), first)
-            )
+            text = "\n".join(_decode(line, number, source) for number, line in enumerate(block.split(b"\n"), first))
         *lines, unfinished = BARE_RETURN.sub(ESCAPE + "\r", text.replace(ESCAPE, "")).split("\n")
         yield [line + "\n" for line in lines] + [unfinished] * bool(unfinished)
 
@@ -59,9 +55,7 @@ def _find_header(lines: list[str], schema: Schema, source: Source) -> tuple[int,
         (
             index,
             separator,
-            next(
-                csv.reader([line[:100_000].replace("\r", "").rstrip().rstrip(separator)], delimiter=separator)
-            ),
+            next(csv.reader([line[:100_000].replace("\r", "").rstrip().rstrip(separator)], delimiter=separator)),
         )
         for index, line in enumerate(lines[:HEADER_WITHIN])
         for separator in SEPARATORS
@@ -131,9 +125,7 @@ class _Rows:
 
 def _table(rows: list[list[str]], numbers: list[int], header: list[str], schema: Schema) -> pl.DataFrame:
     wanted = {name: header.index(name) for name in schema.match(header).values()}
-    cells = pl.DataFrame(
-        {name: pl.Series([row[at] for row in rows], dtype=pl.String) for name, at in wanted.items()}
-    )
+    cells = pl.DataFrame({name: pl.Series([row[at] for row in rows], dtype=pl.String) for name, at in wanted.items()})
     table = unguarded(cells).with_columns(pl.Series(LINE, numbers))
     empty = pl.all_horizontal(pl.col(name).str.strip_chars() == "" for name in wanted)
     # Joined files repeat their header; but a post in a file of one column may well say "text".

@@ -15,9 +15,7 @@ from geocnn.data.schema import Schema
 from geocnn.data.source import MAX_RECORD_BYTES, Source
 
 
-def read_cells(
-    source: Source, schema: Schema, blocks: Iterator[bytes] | None = None
-) -> Iterator[pl.DataFrame]:
+def read_cells(source: Source, schema: Schema, blocks: Iterator[bytes] | None = None) -> Iterator[pl.DataFrame]:
     """Chunks of unparsed cells under canonical names, from a file of any format that we know."""
     blocks = blocks or source.blocks()
     head = b""
@@ -36,8 +34,6 @@ def read_cells(
         return iter(())
     if is_document(start):
         return read_json_document(chain([head], blocks), schema, source)
-    if start.lstrip().startswith("{") or source.path.lower().removesuffix(".gz").endswith(
-        (".jsonl", ".ndjson")
-    ):
+    if start.lstrip().startswith("{") or source.path.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):
         return read_json_lines(chain([head], blocks), schema, source)
     return read_delimited(head, blocks, schema, source)

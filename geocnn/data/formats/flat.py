@@ -23,9 +23,7 @@ def canonical_names(table: pl.DataFrame, names: Sequence[str], schema: Schema) -
     if found.get("time") == found.get("created_at"):
         found.pop("time", None)
     columns = {column: table[name] for column, name in found.items()}
-    if "referenced_tweets.retweeted.id" in names or {"author_id", "geo.coordinates.coordinates"} <= set(
-        names
-    ):
+    if "referenced_tweets.retweeted.id" in names or {"author_id", "geo.coordinates.coordinates"} <= set(names):
         # twarc spells out line breaks
         columns["text"] = columns["text"].str.replace_many([r"\n", r"\r"], ["\n", "\r"])
     if {"status_id", "screen_name"} <= set(names):
@@ -40,9 +38,7 @@ def canonical_names(table: pl.DataFrame, names: Sequence[str], schema: Schema) -
 def from_typed(table: pl.DataFrame, names: Sequence[str], first_row: int, schema: Schema) -> pl.DataFrame:
     """Cells of a table that has types of its own. Times stay times; all else is read as text would be."""
     cells = {name: _as_text(table[name]) for name in table.columns}
-    chunk = canonical_names(
-        pl.DataFrame({**cells, LINE: range(first_row, first_row + table.height)}), names, schema
-    )
+    chunk = canonical_names(pl.DataFrame({**cells, LINE: range(first_row, first_row + table.height)}), names, schema)
     if "time" in chunk.columns:
         chunk = chunk.with_columns(pl.col("^created_at$").cast(pl.String))
     return chunk.with_columns(pl.exclude("created_at", LINE).cast(pl.String))

@@ -23,7 +23,7 @@ MARK_KEYS = {mark for platform in PLATFORMS for mark in platform.marks if "." no
 def read_json_lines(blocks: Iterable[bytes], schema: Schema, source: Source) -> Iterator[pl.DataFrame]:
     for first, block in whole_lines(blocks, source):
         chunk = None
-        if len(block) > SMALL_BYTES and "text" in schema.aliases:
+        if len(block) > SMALL_BYTES and schema.of_posts:
             with suppress(pl.exceptions.PolarsError):  # the plain reader will name the line
                 chunk = _read_uniform(block, first, schema, source)
         if chunk is None:
@@ -32,9 +32,7 @@ def read_json_lines(blocks: Iterable[bytes], schema: Schema, source: Source) -> 
         yield chunk
 
 
-def _parse(
-    lines: Iterable[tuple[int, bytes]], source: Source, finished: bool = True
-) -> Iterator[tuple[int, Any]]:
+def _parse(lines: Iterable[tuple[int, bytes]], source: Source, finished: bool = True) -> Iterator[tuple[int, Any]]:
     for number, line in lines:
         try:
             if text := line.decode("utf-8-sig").strip():
@@ -45,9 +43,7 @@ def _parse(
             if not finished and number > 1:
                 source.cut_off()
             elif isinstance(error, json.JSONDecodeError):
-                source.reject(
-                    number, f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
-                )
+                source.reject(number, f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})")
             else:
                 source.reject(number, "the text is not UTF-8")
 
@@ -58,9 +54,7 @@ def _read_uniform(block: bytes, first: int, schema: Schema, source: Source) -> p
         enumerate(block[:SMALL_BYTES].split(b"\n")[:-1] or [block[: block.find(b"\n")]]),
         Source("", skip_bad=True),
     )
-    platform = next(
-        filter(None, (platform_of(record) for _, record in sample if isinstance(record, dict))), None
-    )
+    platform = next(filter(None, (platform_of(record) for _, record in sample if isinstance(record, dict))), None)
     chunk = _pick_platform(block, platform, schema) if platform else _pick_flat(block, schema)
     if chunk is None:
         return None
@@ -72,19 +66,13 @@ def _read_uniform(block: bytes, first: int, schema: Schema, source: Source) -> p
         return None
     chunk = chunk.with_columns((filled + first).alias(LINE))
     odd = chunk["text"].is_null()
-    others = read_records(
-        _parse(((first + at, lines[at]) for at in filled.filter(odd)), source), schema, source
-    )
+    others = read_records(_parse(((first + at, lines[at]) for at in filled.filter(odd)), source), schema, source)
     return pl.concat([chunk.filter(~odd), others], how="diagonal").sort(LINE, maintain_order=True)
 
 
 def _pick_flat(block: bytes, schema: Schema) -> pl.DataFrame | None:
     types = pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
-    if (
-        any(kind.is_nested() for kind in types.values())
-        or schema.complaint(types)
-        or MARK_KEYS & types.keys()
-    ):
+    if any(kind.is_nested() for kind in types.values()) or schema.complaint(types) or MARK_KEYS & types.keys():
         return None
     if schema.match(types.keys() - schema.match(types).values()):
         return None  # a column goes by two names, and each record may use either
@@ -99,9 +87,7 @@ def _pick_platform(block: bytes, platform: Platform, schema: Schema) -> pl.DataF
     columns["text"] = pl.when(pl.coalesce(platform.marks).is_not_null()).then(_mend_emoji(columns["text"]))
     paths = {path: path.split(".") for path in paths_of(columns.values())}
     records = pl.read_ndjson(block, schema=_type_of(list(paths.values())).to_schema())
-    cells = records.lazy().select(
-        **{path: reduce(_step, steps[1:], pl.col(steps[0])) for path, steps in paths.items()}
-    )
+    cells = records.lazy().select(**{path: reduce(_step, steps[1:], pl.col(steps[0])) for path, steps in paths.items()})
     return cells.select(
         pl.int_range(pl.len()).alias(LINE),
         **{name: column.cast(pl.String) for name, column in columns.items()},

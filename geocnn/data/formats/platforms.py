@@ -36,9 +36,7 @@ def _unescape(texts: pl.Series) -> pl.Series:
 
 def from_html(markup: pl.Expr) -> pl.Expr:
     lines = markup.str.replace_all(r"</p>\s*<p>", "\n\n").str.replace_all(r"<br\s*/?>", "\n")
-    return escaped(
-        lines.str.replace_all("<[^>]*>", "").map_batches(_unescape, pl.String, is_elementwise=True)
-    )
+    return escaped(lines.str.replace_all("<[^>]*>", "").map_batches(_unescape, pl.String, is_elementwise=True))
 
 
 def _bluesky(record: str) -> dict[str, pl.Expr]:
@@ -183,9 +181,7 @@ _MARKS = [(mark.split("."), platform) for platform in PLATFORMS for mark in plat
 
 
 def platform_of(record: Record) -> Platform | None:
-    return next(
-        (owner for path, owner in _MARKS if path[0] in record and lookup(record, path) is not None), None
-    )
+    return next((owner for path, owner in _MARKS if path[0] in record and lookup(record, path) is not None), None)
 
 
 def is_notice(record: Record) -> bool:

@@ -36,9 +36,7 @@ def _pick(records: list[Record], paths: Iterable[str]) -> pl.DataFrame:
     for path in paths:
         steps = path.split(".")
         values = (record[path] if path in record else lookup(record, steps) for record in records)
-        columns[path] = pl.Series(
-            [value if value is None else cell(value) for value in values], dtype=pl.String
-        )
+        columns[path] = pl.Series([value if value is None else cell(value) for value in values], dtype=pl.String)
     return pl.DataFrame(columns)
 
 
@@ -47,14 +45,12 @@ def read_records(numbered: Iterable[tuple[int, Any]], schema: Schema, source: So
     groups: dict[Platform | tuple[str, ...], list[tuple[int, int, Record]]] = defaultdict(list)
     complaints: dict[tuple[str, ...], str | None] = {}
     posts = (
-        (line, post)
-        for line, outer in numbered
-        for post in (unwrap(outer) if isinstance(outer, dict) else [outer])
+        (line, post) for line, outer in numbered for post in (unwrap(outer) if isinstance(outer, dict) else [outer])
     )
     for order, (line, record) in enumerate(posts):
         if not isinstance(record, dict):
             source.reject(line, f"expected a record with named fields, found {repr(record)[:30]}")
-        elif "text" in schema.aliases and (platform := platform_of(record)):
+        elif schema.of_posts and (platform := platform_of(record)):
             groups[platform].append((order, line, record))
         else:
             nested = (path for path in schema.named.values() if lookup(record, path.split(".")) is not None)

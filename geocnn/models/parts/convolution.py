@@ -19,10 +19,7 @@ class Convolution(nn.Module):
         super().__init__()
         self.widths, self.length = config.widths, config.max_tokens
         fan_in = dimensions * torch.tensor(self.widths).repeat_interleave(torch.tensor(self.widths))
-        weight = (
-            torch.empty(len(fan_in), config.filters, dimensions).uniform_(-1, 1)
-            / fan_in.sqrt()[:, None, None]
-        )
+        weight = torch.empty(len(fan_in), config.filters, dimensions).uniform_(-1, 1) / fan_in.sqrt()[:, None, None]
         self.weight = nn.Parameter(weight)  # [slot, filter, dimension]; see pooling.py
         self.bias = nn.Parameter(torch.zeros(len(self.widths) * config.filters))
         self._folded: tuple[Tensor, np.ndarray] | None = None

@@ -33,13 +33,9 @@ def max_over_windows_in_torch(table: Tensor, posts: Ragged, widths: tuple[int, .
     )
     parts, pooled = iter(table[words].unbind(1)), []
     for width in widths:
-        windows = torch.stack(
-            [next(parts).roll(-shift, 0) * (left > shift)[:, None] for shift in range(width)]
-        ).sum(0)
+        windows = torch.stack([next(parts).roll(-shift, 0) * (left > shift)[:, None] for shift in range(width)]).sum(0)
         windows = windows.masked_fill((place_ + width > length)[:, None], -torch.inf)
-        padding = table.new_zeros(len(posts), table.shape[2]).masked_fill(
-            (size + width > length)[:, None], -torch.inf
-        )
+        padding = table.new_zeros(len(posts), table.shape[2]).masked_fill((size + width > length)[:, None], -torch.inf)
         pooled.append(padding.scatter_reduce(0, post[:, None].expand_as(windows), windows, "amax"))
     return torch.cat(pooled, dim=1)
 
@@ -49,9 +45,7 @@ class _Pool(torch.autograd.Function):
     def forward(context: Any, table: Tensor, posts: Ragged, widths: np.ndarray, length: int) -> Tensor:
         winners = np.empty((len(posts), len(widths), table.shape[2]), np.int32)
         context.pooled = posts, widths, winners, table.shape
-        return torch.from_numpy(
-            pool(table.detach().numpy(), posts.values, posts.offsets, widths, length, winners)
-        )
+        return torch.from_numpy(pool(table.detach().numpy(), posts.values, posts.offsets, widths, length, winners))
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:

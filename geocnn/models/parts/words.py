@@ -11,7 +11,7 @@ from geocnn.data.dataset import Dataset
 from geocnn.features.ragged import Ragged
 from geocnn.features.tokens import tokenize
 from geocnn.features.vocabulary import Vocabulary, stand_ins
-from geocnn.models.base import Batch, Model, landmarks_with_posts
+from geocnn.models.base import Batch, Model, Teach, landmarks_with_posts
 from geocnn.models.parts.noise import chance
 
 
@@ -43,9 +43,9 @@ class WordModel(Model):
     def words(self, texts: pl.Series) -> Ragged:
         return self.tables.vocabulary.encode(tokenize(texts)).head(self.config.max_tokens)
 
-    def examples(self, data: Dataset) -> Batch:
+    def examples(self, data: Dataset, teach: Teach) -> Batch:
         tokens = tokenize(data.labelled["text"])
-        return super().examples(data) | {
+        return super().examples(data, teach) | {
             "stand_ins": tokens.keys.holding(stand_ins(tokens)).head(self.config.max_tokens)
         }
 
@@ -55,7 +55,5 @@ class WordModel(Model):
         if not self.training:
             return text
         return text.holding(
-            np.where(
-                chance(self.config.word_dropout, len(text.values)), batch["stand_ins"].values, text.values
-            )
+            np.where(chance(self.config.word_dropout, len(text.values)), batch["stand_ins"].values, text.values)
         )

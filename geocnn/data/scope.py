@@ -1,0 +1,44 @@
+"""Confining answers to a chain, a category or an area."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from geocnn import geo
+from geocnn.config import Scope
+from geocnn.data.landmarks import points_of
+from geocnn.errors import InputError, suggest
+
+
+def _plain(text: pl.Series) -> pl.Series:
+    """Lower case words without accents or apostrophes, with a space on each side."""
+    bare = text.fill_null("").str.normalize("NFKD").str.to_lowercase().str.replace_all(r"[\p{M}'’]", "")
+    return " " + bare.str.replace_all(r"\W+", " ").str.strip_chars() + " "
+
+
+def allowed_by(scope: Scope, landmarks: pl.DataFrame) -> np.ndarray | None:
+    """Whether each landmark is in scope; None if nothing confines them."""
+    tests = []
+    for setting, wanted, column in (("chain", scope.chain, "name"), ("category", scope.category, "category")):
+        if wanted is not None:
+            words = _plain(pl.Series([wanted]))[0]
+            words = words if re.search(r"[a-z0-9]", words) else words.strip() or words  # scripts without spaces
+            tests.append(_plain(landmarks[column]).str.contains(words, literal=True).to_numpy())
+            if not tests[-1].any():
+                raise InputError(
+                    f"{setting}: no landmark's {column} has {wanted!r}{suggest(wanted, landmarks[column].drop_nulls().unique())}"
+                )
+    if scope.area:
+        points = points_of(landmarks)
+        if len(scope.area) == 3:
+            tests.append(geo.distance(points, np.array(scope.area[:2])) <= scope.area[2])
+        else:
+            tests.append(((points >= scope.area[:2]) & (points <= scope.area[2:])).all(axis=1))
+    if not tests:
+        return None
+    if not (allowed := np.logical_and.reduce(tests)).any():
+        raise InputError(
+            "no landmark fits the chain, category and area together; an area is lat,lon,metres or south,west,north,east"
+        )
+    return allowed

@@ -1,0 +1,86 @@
+"""A post as a TF-IDF bag of word n-grams, character n-grams and field values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from geocnn.features.fields import DAY, HOUR, NO_TIME, seconds_of
+from geocnn.features.keys import EMPTY, Index, join, keys_of, slot_of
+from geocnn.features.ngrams import character_ngrams, word_ngrams
+from geocnn.features.ragged import Ragged, kernel
+from geocnn.features.sparse import Sparse
+from geocnn.features.tokens import Tokens, tokenize
+
+MOST_GRAMS = 1 << 19
+SAMPLE = 50_000  # posts that decide the grams
+
+
+def _field_keys(posts: pl.DataFrame, timezone: str) -> Ragged:
+    local = seconds_of(posts, timezone)
+    times = [
+        np.where(local == NO_TIME, EMPTY, part.view(np.uint64))
+        for part in (local // HOUR % 24, local // DAY % 7, local // DAY)
+    ]
+    values = np.stack([keys_of(posts["user_id"]), keys_of(posts["source"]), *times], axis=1)
+    keys = Ragged(
+        join(values, np.arange(values.shape[1], dtype=np.uint64) << np.uint64(56)).ravel(),
+        np.arange(posts.height + 1) * values.shape[1],
+    )
+    location = tokenize(posts["user_location"]).keys
+    return Ragged.beside(keys.where(values.ravel() != EMPTY), location.holding(~location.values))
+
+
+def blocks_of(posts: pl.DataFrame, tokens: Tokens, timezone: str) -> tuple[Ragged, Ragged, Ragged]:
+    """The keys of each post's words, characters and fields."""
+    return word_ngrams(tokens.keys, 2), character_ngrams(tokens), _field_keys(posts, timezone)
+
+
+@dataclass(frozen=True)
+class Bag:
+    grams: Index
+    idf: np.ndarray  # by gram; the last is that of an unknown one
+
+    @staticmethod
+    def of(posts: pl.DataFrame, timezone: str) -> "Bag":
+        posts = posts.sample(min(SAMPLE, posts.height), seed=0)
+        keys = Ragged.beside(*blocks_of(posts, tokenize(posts["text"]), timezone))
+        grams = Index.of(keys.values, most=MOST_GRAMS)
+        holders = Sparse.containing(keys.holding(grams.find(keys.values)), len(grams)).columns.values
+        counts = np.bincount(holders, minlength=len(grams) + 1).clip(1)
+        return Bag(grams, np.log((posts.height + 1) / (counts + 1), dtype=np.float32) + 1)
+
+    def encode(self, blocks: tuple[Ragged, ...]) -> Sparse:
+        """Each block has unit length, its unknown grams included. A last column of ones gives a bias."""
+        offsets, columns, values = _weigh(
+            tuple(block.values for block in blocks),
+            tuple(block.offsets for block in blocks),
+            self.grams.keys,
+            self.grams.slots,
+            self.idf,
+        )
+        return Sparse(Ragged(columns, offsets), values, len(self.idf))
+
+
+@kernel
+def _weigh(keys: tuple, ends: tuple, known: np.ndarray, slots: np.ndarray, idf: np.ndarray) -> tuple[np.ndarray, ...]:
+    posts = len(ends[0]) - 1
+    most = posts + sum([len(block) for block in keys])  # noqa: C419 - numba has no generators here
+    offsets, columns, values = np.zeros(posts + 1, np.int64), np.empty(most, np.int32), np.empty(most, np.float32)
+    seen, count = np.zeros(len(idf), np.bool_), 0
+    for post in range(posts):
+        for block in range(len(keys)):
+            first, square = count, 0.0
+            for key in keys[block][ends[block][post] : ends[block][post + 1]]:
+                gram = slots[slot_of(known, slots, key)]
+                if not seen[gram]:
+                    square += idf[gram] ** 2
+                    if gram >= 0:
+                        seen[gram], columns[count], values[count] = True, gram, idf[gram]
+                        count += 1
+            for at in range(first, count):
+                seen[columns[at]] = False
+                values[at] /= np.sqrt(square)
+        columns[count], values[count] = len(idf) - 1, 1
+        offsets[post + 1] = count = count + 1
+    return offsets, columns[:count], values[:count]

@@ -1,0 +1,87 @@
+"""A one-against-rest linear SVM, by the dual coordinate descent of Hsieh et al. (2008).
+
+It solves scikit-learn's LinearSVC problem, but for a block of classes in each pass over the posts. That
+makes a dozen out-of-fold fits affordable.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from geocnn.features.ragged import Ragged, kernel, offsets_of
+from geocnn.features.sparse import Sparse
+from geocnn.threads import threaded_map
+
+BLOCK = 64  # classes: their weights for one feature fill four cache lines
+PASSES = 5
+MOST_CLASSES = 1024  # the busiest; the other kinds of evidence reach the rest
+SMALLEST = 0.01  # of a weight that is kept
+
+
+@dataclass(frozen=True)
+class Svm:
+    classes: np.ndarray
+    weights: Sparse  # [feature, class]
+
+    @staticmethod
+    def fit(matrix: Sparse, labels: np.ndarray, rows: np.ndarray, c: float, passes: int | None = None) -> "Svm":
+        """Learn from these `rows` of the matrix."""
+        classes, sizes = np.unique(labels[rows], return_counts=True)
+        classes = classes[np.argsort(-sizes, kind="stable")[:MOST_CLASSES]]
+        random = np.random.default_rng(0)
+        orders = np.stack([random.permutation(rows) for _ in range(passes or PASSES)])
+
+        def solve(first: int) -> tuple[Ragged, np.ndarray]:
+            block = classes[first : first + BLOCK]
+            weights = np.zeros((matrix.width, BLOCK), np.float32)
+            _descend(matrix.arrays, labels, np.resize(block, BLOCK), orders, np.float32(0.5 / c), weights)
+            lengths, columns, values = _prune(weights, len(block), SMALLEST)
+            return Ragged(columns + np.int32(first), offsets_of(lengths)), values
+
+        parts = [Sparse(*part, len(classes)) for part in threaded_map(solve, range(0, len(classes), BLOCK))]
+        return Svm(classes, Sparse.summed(*parts))
+
+    def scores(self, matrix: Sparse) -> np.ndarray:
+        return matrix.dense_product(self.weights)
+
+
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+def _descend(
+    matrix: tuple, labels: np.ndarray, classes: np.ndarray, orders: np.ndarray, ridge: float, weights: np.ndarray
+) -> None:
+    offsets, columns, values = matrix
+    duals = np.zeros((len(labels), BLOCK), np.float32)
+    margins, steps = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
+    for row in orders.ravel():
+        margins[:], curvature = 0, ridge
+        for at in range(offsets[row], offsets[row + 1]):
+            feature, value = np.uint32(columns[at]), values[at]
+            curvature += value * value
+            for k in range(BLOCK):
+                margins[k] += value * weights[feature, k]
+        moved = False
+        for k in range(BLOCK):
+            sign = np.float32(1 if labels[row] == classes[k] else -1)
+            dual = max(duals[row, k] - (sign * margins[k] - 1 + ridge * duals[row, k]) / curvature, np.float32(0))
+            steps[k], duals[row, k] = sign * (dual - duals[row, k]), dual
+            moved |= steps[k] != 0
+        for at in range(offsets[row], offsets[row + 1] if moved else 0):
+            feature, value = np.uint32(columns[at]), values[at]
+            for k in range(BLOCK):
+                weights[feature, k] += value * steps[k]
+
+
+@kernel
+def _prune(weights: np.ndarray, classes: int, smallest: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    lengths = np.zeros(len(weights), np.int64)
+    for feature in range(len(weights)):
+        for k in range(classes):
+            lengths[feature] += abs(weights[feature, k]) >= smallest
+    columns, values, count = np.empty(lengths.sum(), np.int32), np.empty(lengths.sum(), np.float32), 0
+    for feature in np.flatnonzero(lengths):
+        for k in range(classes):
+            if abs(weights[feature, k]) >= smallest:
+                columns[count], values[count] = k, weights[feature, k]
+                count += 1
+    return lengths, columns, values

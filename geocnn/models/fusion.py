@@ -1,0 +1,228 @@
+"""Fusion: one ranker over (post, landmark) pairs, as in VIT, fed by classifiers, names, visits and paths.
+
+The ranker must learn how far to trust each kind of evidence about a post that none of it has seen. So
+it learns from train posts that are held out in three ways: at random, as when an archive is backfilled;
+by user, as strangers come; and by time, as new posts come.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor, nn
+
+from geocnn.config import Config, load_config
+from geocnn.data.dataset import AWAY, Dataset
+from geocnn.data.labels import CHECK_IN
+from geocnn.data.splits import positions
+from geocnn.features.bag import Bag, blocks_of
+from geocnn.features.evidence import Evidence, Gazetteer, Opinion
+from geocnn.features.fields import NO_TIME, Fields, seconds_of
+from geocnn.features.graph import Graph
+from geocnn.features.paths import FEATURES
+from geocnn.features.ragged import Ragged
+from geocnn.features.sparse import Sparse
+from geocnn.features.svm import Svm
+from geocnn.features.tokens import tokenize
+from geocnn.features.visits import Visits
+from geocnn.models.base import NONE, REST, Batch, Model, Teach
+from geocnn.models.cnn import Cnn, CnnTables
+from geocnn.models.parts.noise import Dropout
+from geocnn.threads import threaded_map
+
+FOLDS = 4
+FUTURES = ((0.55, 0.85), (0.7, 1.0), (0.85, 1.0))  # stretches of the time line, each told from all before it
+LESSONS = 16_000  # posts held out in each way, at most
+STEP = 512  # posts whose features fit in the cache
+CNN_EPOCHS = 12
+
+
+@dataclass(frozen=True)
+class FusionTables:
+    evidence: Evidence
+    cnn: CnnTables | None
+    knows_elsewhere: bool
+    pair_features: int
+    post_features: int
+
+
+class Standardise(nn.Module):
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.mean, self.scale = nn.Buffer(torch.zeros(features)), nn.Buffer(torch.ones(features))
+
+    def measure(self, examples: np.ndarray) -> None:
+        spread, mean = torch.std_mean(torch.from_numpy(examples).flatten(0, -2), dim=0, correction=0)
+        self.mean[:], self.scale[:] = (
+            mean,
+            torch.where(spread > 1e-4, 1 / spread.clamp(0.05), 0),
+        )  # a constant taught nothing
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.addcmul(-self.mean * self.scale, features, self.scale)
+
+
+class Fusion(Model):
+    Tables = FusionTables
+
+    def __init__(self, config: Config, tables: FusionTables) -> None:
+        super().__init__(config, tables)
+        self.knows_elsewhere, hidden = tables.knows_elsewhere, config.hidden
+        self.cnn = Cnn(_cnn_config(config), tables.cnn).requires_grad_(False) if tables.cnn else None
+        self.pairs, self.posts = Standardise(tables.pair_features), Standardise(tables.post_features)
+        self.of_pair, self.of_post = nn.Linear(tables.pair_features, hidden), nn.Linear(tables.post_features, hidden)
+        self.dropout = Dropout(config.dropout)
+        self.score = nn.Sequential(
+            nn.Linear(hidden, hidden // 2 + 1), nn.ReLU(inplace=True), nn.Linear(hidden // 2 + 1, 1)
+        )
+        self.rest = nn.Linear(hidden, 1)
+
+    @classmethod
+    def prepare(cls, config: Config, data: Dataset) -> Self:
+        posts, graph = data.placed, Graph.empty(config, data)
+        visits = Visits(Fields.of(posts, data.timezone, sources=15))
+        evidence = Evidence(
+            Bag.of(posts, data.timezone), None, Gazetteer.of(data.landmarks), visits, graph, []
+        ).extended(data)
+        if "network" in config.evidence:
+            evidence = replace(
+                evidence,
+                paths=[path for path in FEATURES if path.group in config.features and evidence.graph.has(path.path)],
+            )
+        if "ngrams" in config.evidence:
+            matrix = _matrix(evidence.bag, posts, data.timezone)
+            evidence = replace(
+                evidence, svm=Svm.fit(matrix, posts["landmark"].to_numpy(), np.arange(posts.height), config.svm_c)
+            )
+        cnn = Cnn.prepare(_cnn_config(config), data) if "cnn" in config.evidence else None
+        sample = _gather(evidence, cnn, posts.head(1), config)
+        elsewhere = bool((posts["landmark"] == AWAY).any())
+        return cls(
+            config,
+            FusionTables(evidence, cnn and cnn.tables, elsewhere, sample["pairs"].shape[2], sample["posts"].shape[1]),
+        )
+
+    def examples(self, data: Dataset, teach: Teach) -> Batch:
+        config, whole, posts = self.config, self.tables.evidence, data.placed
+        labels = posts["landmark"].to_numpy()
+        matrix = _matrix(whole.bag, posts, data.timezone) if whole.svm else None
+        others = data.posts.filter(pl.col("fate") == CHECK_IN)
+        blank = replace(whole, visits=Visits(whole.visits.fields), graph=whole.graph.emptied())
+        lessons = []
+        for known, held, end in _holdouts(posts, config.seed):
+            past = replace(data, posts=pl.concat([posts[known], others])).until(end)
+            evidence = replace(
+                blank.extended(past), svm=None if matrix is None else Svm.fit(matrix, labels, known, config.svm_c)
+            )
+            cnn = _taught(config, past, teach) if self.cnn else None
+            pieces = posts[held].iter_slices(STEP)
+            lessons += threaded_map(partial(_lesson, evidence, cnn, config), pieces)
+        if self.cnn:
+            self.cnn.load_state_dict(_taught(config, data, teach).state_dict())
+        batch = _joined(lessons)
+        self.pairs.measure(batch["pairs"][:: 1 + len(labels) // 2000])
+        self.posts.measure(batch["posts"])
+        return batch
+
+    def updated(self, data: Dataset) -> Self:
+        evidence = replace(self.tables.evidence.extended(data), gazetteer=Gazetteer.of(data.landmarks))
+        model = type(self)(self.config, replace(self.tables, evidence=evidence))
+        model.load_state_dict(self.state_dict())
+        return model
+
+    def encode(self, posts: pl.DataFrame) -> Batch:
+        return self.encode_within(posts, None)
+
+    def encode_within(self, posts: pl.DataFrame, allowed: np.ndarray | None) -> Batch:
+        return _joined(
+            [_gather(self.tables.evidence, self.cnn, piece, self.config, allowed) for piece in posts.iter_slices(STEP)]
+        )
+
+    def candidates(self, batch: Batch) -> np.ndarray:
+        shortlist = batch["places"][:, :-1]
+        ends = [
+            AWAY if self.knows_elsewhere else NONE,
+            REST if shortlist.shape[1] < self.tables.evidence.visits.landmarks else NONE,
+        ]
+        return np.hstack([shortlist, np.full((len(shortlist), 2), ends, np.int32)])
+
+    def forward(self, batch: Batch) -> Tensor:
+        post = self.of_post(self.posts(self.tensor(batch["posts"])))
+        hidden = self.of_pair(self.pairs(self.tensor(batch["pairs"]))).add_(post[:, None]).relu_()
+        logits = torch.cat([self.score(self.dropout(hidden))[..., 0], self.rest(hidden.mean(dim=1))], dim=1)
+        return logits.masked_fill(self.tensor(self.candidates(batch) == NONE), -torch.inf)
+
+
+def _holdouts(posts: pl.DataFrame, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, object]]:
+    """Rows to learn evidence from, rows to gather it for, and the time at which the former end, if they do."""
+    random, seconds = np.random.default_rng(seed), seconds_of(posts)
+    ways = []
+    for rule in ("random", "user" if posts["user_id"].is_not_null().any() else "random"):
+        fold = positions(posts, rule, seed + len(ways)) % FOLDS
+        ways.append([(fold != number, fold == number, False) for number in range(FOLDS)])
+    if len(timed := seconds[seconds != NO_TIME]):
+        stretches = np.quantile(timed, FUTURES)
+        ways.append([(seconds <= start, (seconds > start) & (seconds <= end), True) for start, end in stretches])
+    for way in ways:
+        room = LESSONS
+        for known, held, ends in way:
+            if room and known.any() and held.any():
+                rows = random.permutation(np.flatnonzero(held))[:room]
+                room -= len(rows)
+                yield np.flatnonzero(known), rows, posts["created_at"].filter(known).max() if ends else None
+
+
+def _gather(
+    evidence: Evidence, cnn: Cnn | None, posts: pl.DataFrame, config: Config, allowed: np.ndarray | None = None
+) -> Batch:
+    with torch.no_grad():
+        opinions = [Opinion(cnn.tables.landmarks, cnn.eval()(cnn.encode(posts)).cpu().numpy())] if cnn else []
+    return evidence.gather(posts, config, opinions, allowed)
+
+
+def _lesson(evidence: Evidence, cnn: Cnn | None, config: Config, posts: pl.DataFrame) -> Batch:
+    batch, truth = _gather(evidence, cnn, posts, config), posts["landmark"].to_numpy()
+    listed = batch["places"] == truth[:, None]
+    missed = np.where(truth == AWAY, config.shortlist, config.shortlist + 1)
+    return batch | {"target": np.where(listed.any(axis=1), listed.argmax(axis=1), missed)}
+
+
+def _joined(parts: list[Batch]) -> Batch:
+    return parts[0] if len(parts) == 1 else {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _matrix(bag: Bag, posts: pl.DataFrame, timezone: str) -> Sparse:
+    parts = list(
+        threaded_map(
+            lambda piece: bag.encode(blocks_of(piece, tokenize(piece["text"]), timezone)), posts.iter_slices(4096)
+        )
+    )
+    return Sparse(
+        Ragged.stacked([part.columns for part in parts]),
+        np.concatenate([part.values for part in parts]),
+        parts[0].width,
+    )
+
+
+def _cnn_config(config: Config) -> Config:
+    """The CNN as cnn_meta has it, since fusion's own training settings are its ranker's."""
+    return load_config(
+        "cnn_meta",
+        vectors=config.vectors,
+        dimensions=config.dimensions,
+        filters=config.filters,
+        seed=config.seed,
+        epochs=CNN_EPOCHS,
+    )
+
+
+def _taught(config: Config, data: Dataset, teach: Teach) -> Cnn:
+    teach(cnn := Cnn.prepare(_cnn_config(config), data), data)
+    return cnn
+
+
+MODEL = Fusion

@@ -1,0 +1,156 @@
+"""Cao et al. (2015), VIT: one linear SVM that tells true (post, venue) links from false ones."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from torch import Tensor
+
+from geocnn.config import Config
+from geocnn.data.dataset import Dataset
+from geocnn.errors import InputError
+from geocnn.features.fields import post_keys
+from geocnn.features.graph import Graph
+from geocnn.features.paths import FEATURES, PATHS, Feature
+from geocnn.features.proximity import tree_order
+from geocnn.features.tokens import tokenize
+from geocnn.models.base import Batch, Model
+
+log = logging.getLogger(__name__)
+
+TIE_BREAK = 1e-3  # of log popularity: orders the venues of which the features say the same
+TABLE_IV = {
+    **{group: [group] for group in PATHS if group.endswith("path")},
+    "paths": [group for group in PATHS if group.endswith("path")],
+    "ego_geo": ["ego_geo"],
+    "friend_geo": ["friend_geo"],
+    "geos": ["ego_geo", "friend_geo"],
+    "vit": list(PATHS),
+}
+
+
+@dataclass(frozen=True)
+class VitTables:
+    graph: Graph
+    landmarks: np.ndarray  # every venue, near ones together
+    features: list[Feature]
+    weights: np.ndarray  # the features' parts in the log odds of a link
+
+
+class Vit(Model):
+    Tables = VitTables
+
+    @classmethod
+    def prepare(cls, config: Config, data: Dataset) -> Self:
+        graph = Graph.empty(config, data).extended(data)
+        asked = [feature for feature in FEATURES if feature.group in config.features]
+        features = [feature for feature in asked if graph.has(feature.path)]
+        log.info(f"Paths in use: {'; '.join(map(str, features)) or 'none'}")
+        log.info(
+            f"Paths without data: {'; '.join(str(feature) for feature in asked if feature not in features) or 'none'}"
+        )
+        if not features:
+            raise InputError("VIT has no path with any data: it needs user ids, or words that ten posts share")
+        model = cls(config, VitTables(graph, tree_order(graph.venue_xyz), features, np.empty(0)))
+        weights, _ = _fit_svm(*model.links(data, config.negative_share, config.links), config)
+        return cls(config, replace(model.tables, weights=weights))
+
+    def updated(self, data: Dataset) -> Self:
+        graph = self.tables.graph.extended(data)
+        return type(self)(self.config, replace(self.tables, graph=graph, landmarks=tree_order(graph.venue_xyz)))
+
+    def encode(self, posts: pl.DataFrame) -> Batch:
+        return {"start": self.tables.graph.start(posts, tokenize(posts["text"])), "key": post_keys(posts)}
+
+    def forward(self, batch: Batch) -> Tensor:
+        venues = self.candidates(batch)
+        logits = np.repeat(self._tie_break[venues], len(batch["key"]), axis=0)
+        reached = np.zeros(logits.shape, bool)
+        for feature, weight, values in zip(
+            self.tables.features, self.tables.weights, self._values(batch, venues), strict=True
+        ):
+            if self.config.candidates != "all" and not feature.is_distance:
+                reached |= values > 0
+            values *= weight
+            logits += values
+        if self.config.candidates == "random":  # seeded by the post, so that its batch does not matter
+            reached = np.stack(
+                [np.random.default_rng(key).permutation(row) for key, row in zip(batch["key"], reached, strict=True)]
+            )
+        if self.config.candidates != "all":
+            logits[~reached & reached.any(axis=1, keepdims=True)] = -np.inf
+        return self.tensor(logits)
+
+    def links(self, data: Dataset, negative_share: float, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Features and truth of one link a post: to its own venue, or for the negative share to any other."""
+        random, posts, venues = np.random.default_rng(self.config.seed), data.labelled, len(self.tables.landmarks)
+        posts = posts[random.permutation(posts.height)[:most]]
+        negatives = int(np.clip(round(negative_share * posts.height), 1, posts.height - 1))
+        true = np.arange(posts.height) >= negatives
+        venue = (posts["landmark"].to_numpy() + ~true * random.integers(1, max(2, venues), posts.height)) % venues
+        parts = [
+            np.hstack(list(self._values(self.encode(part), part["venue"].to_numpy()[:, None])))
+            for part in posts.with_columns(venue=venue).iter_slices(1024)
+        ]
+        return np.vstack(parts), true
+
+    def appendix(self, train: Dataset, test: Dataset) -> list[dict[str, Any]]:
+        """Table IV: how well each group of features tells the test rows' links from as many false ones."""
+        from sklearn.metrics import precision_recall_fscore_support
+
+        (x, y), (test_x, truth) = (
+            self.links(train, self.config.negative_share, self.config.links),
+            self.links(test, 0.5, test.posts.height),
+        )
+        rows = []
+        for name, groups in TABLE_IV.items():
+            if columns := [at for at, feature in enumerate(self.tables.features) if feature.group in groups]:
+                weights, bias = _fit_svm(x[:, columns], y, self.config)
+                guess = test_x[:, columns] @ weights + bias > 0
+                precision, recall, f1, _ = precision_recall_fscore_support(
+                    truth, guess, average="binary", zero_division=0
+                )
+                rows.append(
+                    {
+                        "features": name,
+                        "accuracy": float((guess == truth).mean()),
+                        "precision": float(precision),
+                        "recall": float(recall),
+                        "f1": float(f1),
+                    }
+                )
+        return rows
+
+    def _values(self, batch: Batch, venues: np.ndarray) -> Iterator[np.ndarray]:
+        """One feature at a time, so that posts x venues x features is never in memory."""
+        graph = self.tables.graph
+        for feature in self.tables.features:
+            yield feature.values(graph, graph.walk(batch["start"], feature.path), venues, self.config)
+
+    @cached_property
+    def _tie_break(self) -> np.ndarray:
+        links = [self.tables.graph.links[name] for name in ("checkin", "tip")]
+        visits = sum(np.bincount(link.columns.values, link.values, link.width) for link in links)
+        return (TIE_BREAK * np.log1p(visits)).astype(np.float32)
+
+
+def _fit_svm(features: np.ndarray, true: np.ndarray, config: Config) -> tuple[np.ndarray, float]:
+    """Weights and bias of a link's log odds: a linear SVM, with Platt's scaling for its probabilities."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.svm import LinearSVC
+
+    if true.all() or not true.any():
+        raise InputError("VIT needs at least two labelled train posts")
+    mean, spread = features.mean(axis=0), features.std(axis=0).clip(1e-3)
+    scaled = (features - mean) / spread
+    svm = LinearSVC(C=config.svm_c, dual=False).fit(scaled, true)
+    platt = LogisticRegression().fit(svm.decision_function(scaled)[:, None], true)
+    slope, weights = platt.coef_.item(), svm.coef_[0] / spread
+    return (slope * weights).astype(np.float32), slope * (svm.intercept_[0] - weights @ mean) + platt.intercept_.item()
+
+
+MODEL = Vit

@@ -1,0 +1,69 @@
+"""What the train posts say of each landmark, for the report: counts, and words that many people use."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from geocnn.data.dataset import Dataset
+from geocnn.data.venue_tags import venue_tag
+from geocnn.features.fields import HOUR, NO_TIME, seconds_of
+from geocnn.features.tokens import tokenize
+
+WORDS = 5
+MIN_USERS = 5  # who must use a word at a landmark, so that it is about the place and not about a person
+
+
+@dataclass(frozen=True)
+class Profile:
+    hours: np.ndarray  # [landmark, local hour]: train posts; the last column has those without a time
+    words: dict[int, list[str]]  # by landmark
+
+    @staticmethod
+    def of(data: Dataset) -> "Profile":
+        posts = data.labelled
+        local, hours = seconds_of(posts, data.timezone), np.zeros((data.landmarks.height, 25), np.int32)
+        np.add.at(hours, (posts["landmark"].to_numpy(), np.where(local == NO_TIME, 24, local // HOUR % 24)), 1)
+        return Profile(hours, _telling_words(posts, data.posts["user_id"]))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.hours.sum(axis=1)
+
+
+def _telling_words(posts: pl.DataFrame, user_ids: pl.Series) -> dict[int, list[str]]:
+    """For each landmark, the words whose users add most to the divergence from the city's usage."""
+    tokens = tokenize(posts["text"])
+    people = posts.select("landmark", who=pl.col("user_id").fill_null(pl.col("id")).hash())
+    uses = people[tokens.keys.rows].with_columns(word=tokens.words)
+    names = pl.concat(
+        [user_ids.str.to_lowercase(), tokens.words.filter(tokens.words.str.starts_with("@")).str.slice(1)]
+    )
+    uses = uses.filter(
+        pl.col("word").str.contains(r"^#?\p{L}[\w]*$")
+        & ~pl.col("word").str.strip_prefix("#").is_in(names.unique().implode())
+    )
+    counts = uses.unique().group_by("landmark", "word").len()
+    here, anywhere = pl.col("len") / pl.sum("len").over("landmark"), pl.sum("len").over("word") / pl.sum("len")
+    counts = counts.with_columns(gain=here * (here / anywhere / 2).log()).filter(
+        pl.col("len") >= MIN_USERS, pl.col("gain") > 0
+    )
+    best = (
+        counts.sort("landmark", -pl.col("gain"), "word")
+        .group_by("landmark", maintain_order=True)
+        .agg(pl.col("word").head(WORDS))
+    )
+    return dict(best.iter_rows())
+
+
+def traits_of(posts: pl.DataFrame, train: pl.DataFrame | None) -> dict[str, np.ndarray]:
+    """What may make a post easy. Two of the traits can only be told with the train rows at hand."""
+
+    def wording(table: pl.DataFrame) -> pl.Series:
+        return table["text"].str.to_lowercase().str.replace_all(r"https?://\S+|\s+", "")
+
+    traits = {"has a venue tag": venue_tag(posts["text"]).is_not_null()}
+    if train is not None:
+        traits["user seen in training"] = posts["user_id"].is_in(train["user_id"].implode())
+        traits["text repeats a training post"] = wording(posts).is_in(wording(train).implode()) & (wording(posts) != "")
+    return {name: has.fill_null(False).to_numpy() for name, has in traits.items()}
