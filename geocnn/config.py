@@ -14,7 +14,7 @@ from msgspec import Meta
 from geocnn.errors import InputError, suggest
 
 SHIPPED = Path(__file__).parent / "configs"
-DEFAULT_CONFIG = "cnn_meta.yaml"
+DEFAULT_CONFIG = "fusion.yaml"
 GLOVE = "glove-twitter-200"
 
 Count = Annotated[int, Meta(ge=1)]

@@ -19,7 +19,7 @@ from geocnn.errors import InputError
 from geocnn.explanation import reasons
 from geocnn.models import Model, model_class
 from geocnn.models.base import NONE, Batch
-from geocnn.outcomes import Outcomes
+from geocnn.outcomes import DEPTH, Outcomes
 from geocnn.ranking import Ranking, chance_of, rank
 from geocnn.run_folder import About, RunFolder
 from geocnn.threads import threaded_map
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 PIECE = 8192  # posts that one thread takes at a time
 REASONS = 5
+Observer = Callable[[pl.DataFrame, Ranking], None]  # sees every piece, ranked at least DEPTH deep
 Tables = TypeVar("Tables")
 Result = TypeVar("Result")
 
@@ -55,8 +56,10 @@ class Geotagger:
         self.model, self.landmarks, self.about, self.val = model.eval(), landmarks, about, val
 
     @classmethod
-    def load(cls, path: str | Path) -> Self:
-        """Open a run folder."""
+    def load(cls, path: str | Path, device: str = "cpu") -> Self:
+        """Open a run folder. On the device `cuda`, a neural model's layers run on the GPU."""
+        if device not in ("cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
+            raise InputError(f"device: {device!r} is not at hand; it is cpu or, with a GPU, cuda")
         folder = RunFolder(path)
         kind = model_class(folder.about.config.model)
         learned = folder.part("model", Learned[kind.Tables])  # type: ignore[name-defined]
@@ -65,7 +68,7 @@ class Geotagger:
             model.load_state_dict({name: torch.from_numpy(array) for name, array in learned.weights.items()})
         except RuntimeError:
             raise InputError(f"{path}: the run is damaged (its config does not fit its weights)") from None
-        return cls(model, folder.landmarks, folder.about, folder.part("val", Outcomes))
+        return cls(model.to(device), folder.landmarks, folder.about, folder.part("val", Outcomes))
 
     def predict(self, posts: Any, top: int = 1, *, keep: Sequence[str] = (), **options: Any) -> "pd.DataFrame":
         """The `top` landmarks for each post: id, rank, landmark_id, name, lat, lon, probability.
@@ -97,14 +100,19 @@ class Geotagger:
             list(_in_pieces(explained, reader.values(posts), PIECE // 32)) or [explained(reader.empty())]
         ).to_pandas()
 
-    def stream(self, reader: PostReader, chunks: Iterable[pl.DataFrame], asked: Answering) -> Iterator[pl.DataFrame]:
+    def stream(
+        self, reader: PostReader, chunks: Iterable[pl.DataFrame], asked: Answering, observe: Observer | None = None
+    ) -> Iterator[pl.DataFrame]:
         """Predictions for the chunks of `reader`, in order and as soon as each is ready."""
         allowed = allowed_by(asked, self.landmarks)
         top = min(asked.top, self.landmarks.height if allowed is None else int(allowed.sum()))
         threshold = self.val.threshold(asked.precision) if asked.precision and self.val else None
 
         def answer(posts: pl.DataFrame) -> pl.DataFrame:
-            ranking = self.rank(posts, top, allowed)
+            ranking = self.rank(posts, max(top, DEPTH) if observe else top, allowed)
+            if observe:
+                observe(posts, ranking)
+                ranking = ranking.head(top)
             table = self._table(posts, ranking, allowed)
             if asked.explain:
                 why = self._reasons(posts, ranking, allowed, REASONS)

@@ -7,7 +7,7 @@ import polars as pl
 
 from geocnn.data.dataset import Dataset
 from geocnn.data.venue_tags import venue_tag
-from geocnn.features.fields import HOUR, NO_TIME, seconds_of
+from geocnn.features.fields import local_hours
 from geocnn.features.tokens import tokenize
 
 WORDS = 5
@@ -22,8 +22,8 @@ class Profile:
     @staticmethod
     def of(data: Dataset) -> "Profile":
         posts = data.labelled
-        local, hours = seconds_of(posts, data.timezone), np.zeros((data.landmarks.height, 25), np.int32)
-        np.add.at(hours, (posts["landmark"].to_numpy(), np.where(local == NO_TIME, 24, local // HOUR % 24)), 1)
+        hours = np.zeros((data.landmarks.height, 25), np.int32)
+        np.add.at(hours, (posts["landmark"].to_numpy(), local_hours(posts, data.timezone)), 1)
         return Profile(hours, _telling_words(posts, data.posts["user_id"]))
 
     @property

@@ -20,6 +20,9 @@ class Ranking:
     probabilities: np.ndarray
     elsewhere: np.ndarray  # [post]: the chance of being at no landmark
 
+    def head(self, top: int) -> "Ranking":
+        return Ranking(self.landmarks[:, :top].copy(), self.probabilities[:, :top], self.elsewhere)
+
     @staticmethod
     def empty(top: int) -> "Ranking":
         return Ranking(np.empty((0, top), np.int32), np.empty((0, top), np.float32), np.empty(0, np.float32))

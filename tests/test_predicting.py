@@ -41,7 +41,7 @@ def test_every_kind_of_value_gives_the_same_answer(tagger):
     [
         (3, {}, "not int"),
         ([{"words": "a"}], {}, "no text column"),
-        ("a", {"top": 0}, "at least 1"),
+        ("a", {"top": 0}, "top: .* >= 1"),
         ("a", {"tpo": 1}, "unknown setting"),
     ],
 )

@@ -10,6 +10,7 @@ from geocnn import __version__
 from geocnn.config import DEFAULT_CONFIG, Answering, Config, Labelling, NetworkFiles, Reading, Scope
 from geocnn.errors import InputError, suggest
 
+DEVICE = "cpu or cuda [cpu]"
 POSTS = "files, folders or globs of posts, or - for standard input"
 
 
@@ -81,6 +82,7 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
         ("markdown", "Markdown, the default"),
     ):
         evaluate.add_argument(f"--{style}", dest="style", action="store_const", const=style, help=f"print {about}")
+    evaluate.add_argument("--report", metavar="FILE", help="also write a page with curves and a map")
     _add_settings(evaluate, Scope, Reading)
 
     predict = command("predict", "rank landmarks for posts", "RUN POSTS [--top K] [--out FILE] ...")
@@ -88,6 +90,16 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
     predict.add_argument("posts", nargs="+", metavar="POSTS", help=POSTS)
     predict.add_argument("--keep", action="extend", nargs="+", metavar="COLUMN", help="input columns to copy")
     predict.add_argument("--out", metavar="FILE", help=".csv, .jsonl, .parquet or .geojson [CSV on standard output]")
+    either = predict.add_mutually_exclusive_group()
+    either.add_argument(
+        "--report",
+        nargs="?",
+        const="report.html",
+        metavar="FILE",
+        help="also write a map of expected counts by landmark and hour",
+    )
+    either.add_argument("--scheduler", metavar="ADDRESS", help="share the files among the workers of a Dask cluster")
+    predict.add_argument("--device", help=DEVICE)
     _add_settings(predict, Answering, Reading)
 
     update = command(
@@ -112,6 +124,12 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
     label.add_argument("--keep", action="extend", nargs="+", metavar="COLUMN", help="other input columns to copy")
     label.add_argument("--out", metavar="FILE", help=".csv, .jsonl, .parquet or .geojson [CSV on standard output]")
     _add_settings(label, Reading, Labelling)
+
+    serve = command("serve", "answer over HTTP, with a page to try it on", "RUN [--host HOST] [--port PORT]")
+    serve.add_argument("run", metavar="RUN")
+    serve.add_argument("--host", help="the address to listen on [127.0.0.1]")
+    serve.add_argument("--port", type=int, help="0 for any that is free [8000]")
+    serve.add_argument("--device", help=DEVICE)
     return root, commands.choices
 
 

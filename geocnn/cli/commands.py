@@ -3,9 +3,12 @@
 import json
 import logging
 import shlex
+import socket
 from collections.abc import Sequence
+from importlib import import_module
 from itertools import count
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from geocnn.config import (
@@ -21,7 +24,8 @@ from geocnn.config import (
 from geocnn.data.posts import PostReader
 from geocnn.data.schema import KEPT, POST_TYPES
 from geocnn.data.source import find_files
-from geocnn.data.writing import check_output, write_table
+from geocnn.data.writing import check_output, replacing, write_table
+from geocnn.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -42,31 +46,67 @@ def train(
     log.info(f"\nSaved {out}. Next: geocnn predict {shlex.quote(out)} YOUR_POSTS --top 5")
 
 
-def evaluate(runs: Sequence[str], posts: Sequence[str] = (), style: str = "markdown", **flags: Any) -> None:
+def evaluate(
+    runs: Sequence[str], posts: Sequence[str] = (), style: str = "markdown", report: str | None = None, **flags: Any
+) -> None:
     from geocnn.evaluation.evaluate import evaluate
     from geocnn.evaluation.tables import as_frame, as_markdown
 
+    _check_report(report)
     evaluations = evaluate(runs, posts, *split_settings(flags, Reading, Scope))
     summaries = [evaluation.summary for evaluation in evaluations]
+    if report:
+        from geocnn.evaluation.report import evaluation_page
+
+        _write_report(report, evaluation_page(evaluations))
     if style == "csv":
         write_table([as_frame(summaries)], None)
     else:
         print(json.dumps(summaries, indent=1) if style == "json" else as_markdown(summaries, style == "brief"))
 
 
-def predict(run: str, posts: Sequence[str], keep: Sequence[str] = (), out: str | None = None, **flags: Any) -> None:
+def predict(
+    run: str,
+    posts: Sequence[str],
+    keep: Sequence[str] = (),
+    out: str | None = None,
+    report: str | None = None,
+    scheduler: str | None = None,
+    device: str = "cpu",
+    **flags: Any,
+) -> None:
     reading, answering = split_settings(flags, Reading, Answering)
     reader = PostReader(reading, keep)
     check_output(out, find_files(posts))
+    _check_report(report)
 
+    from geocnn.evaluation.report import ExpectedCounts
     from geocnn.geotagger import Geotagger
 
-    tagger = Geotagger.load(run)
-    if not tagger.about.config.posts:
-        log.info(f"{run} was trained on the synthetic demo city: its landmarks are invented.")
-    write_table(tagger.stream(reader, reader.files(posts), answering), out)
+    tagger = Geotagger.load(run, device)
+    _say_if_synthetic(run, tagger)
+    counts = ExpectedCounts(tagger)
+    if scheduler:
+        tables = _extra("cluster").predict_on(scheduler, run, posts, reader, answering)
+    else:
+        tables = tagger.stream(reader, reader.files(posts), answering, counts.add if report else None)
+    write_table(tables, out)
     for cause, rows in reader.passed_over.items():
         log.info(f"{rows:,} left out: {cause}")
+    if report:
+        _write_report(report, counts.page(run))
+
+
+def serve(run: str, host: str = "127.0.0.1", port: int = 8000, device: str = "cpu") -> None:
+    service = _extra("serve")
+    tagger = service.Geotagger.load(run, device)
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"cannot listen on {host}, port {port} ({error}); give another --port or --host") from None
+    _say_if_synthetic(run, tagger)
+    log.info(f"Serving {run} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+    service.serve(tagger, listener)
 
 
 def update(
@@ -91,3 +131,26 @@ def label(posts: Sequence[str], landmarks: str, keep: Sequence[str] = (), out: s
     labelled = label(reader.whole(reader.files(posts)), places, rule, f"{', '.join(posts)} and {landmarks}")
     write_table([labelled.posts.drop("landmark", "fate").rename({KEPT + name: name for name in keep})], out)
     log.info(labelled.account(reader.passed_over))
+
+
+def _extra(name: str) -> ModuleType:
+    try:
+        return import_module(f"geocnn.{name}")
+    except ModuleNotFoundError as error:
+        raise InputError(f'this needs {error.name}: in a checkout of geocnn, pip install ".[{name}]"') from None
+
+
+def _say_if_synthetic(run: str, tagger: Any) -> None:
+    if not tagger.about.config.posts:
+        log.info(f"{run} was trained on the synthetic demo city: its landmarks are invented.")
+
+
+def _check_report(path: str | None) -> None:
+    if path and Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: the name of a report must end in .html")
+
+
+def _write_report(path: str, page: str) -> None:
+    with replacing(path) as file:
+        file.write(page.encode())
+    log.info(f"Wrote {path}.")

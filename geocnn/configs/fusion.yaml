@@ -1,12 +1,12 @@
 # The default: one ranker over (post, landmark) pairs that weighs all the evidence. No download, no GPU.
 model: fusion
 evidence: [ngrams, names, own_visits, crowd, network, neighbours]
+features: [ego_path, friend_path, text_path, ego_geo, friend_geo]
 shortlist: 32
 svm_c: 0.4
 vectors: corpus  # only read if the evidence includes cnn
 
 hidden: 64
-dropout: 0
 label_smoothing: 0
 batch_size: 256
 learning_rate: 0.003

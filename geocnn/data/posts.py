@@ -92,15 +92,18 @@ class PostReader:
         """Chunks from files, folders, globs, or `-` for standard input."""
         paths = find_files(patterns)
         for path in paths:
-            source = Source(path, self.reading.skip_bad, passed_over=self.passed_over)
-            yield from self._parse(read_cells(source, self.schema), source)
-        self._check_named(Source(paths[0]))
+            yield from self.file(path)
+        self.check_named(paths[0])
+
+    def file(self, path: str, numbered: bool = True) -> Iterator[pl.DataFrame]:
+        source = Source(path, self.reading.skip_bad, passed_over=self.passed_over)
+        return self._parse(read_cells(source, self.schema), source, numbered)
 
     def values(self, posts: Any) -> Iterator[pl.DataFrame]:
         """Chunks from a string, a record, a list of either, or a pandas or polars DataFrame."""
         source = Source("posts", self.reading.skip_bad, "row", self.passed_over)
         yield from self._parse(_value_cells(posts, self.schema, source), source)
-        self._check_named(source)
+        self.check_named(source.path)
 
     def whole(self, chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
         return pl.concat([self.empty(), *chunks])
@@ -108,20 +111,27 @@ class PostReader:
     def empty(self) -> pl.DataFrame:
         return pl.DataFrame(schema={**POST_TYPES, **{KEPT + name: pl.String for name in self.schema.kept}})
 
-    def _parse(self, chunks: Iterator[pl.DataFrame], source: Source) -> Iterator[pl.DataFrame]:
+    def _parse(self, chunks: Iterator[pl.DataFrame], source: Source, numbered: bool = True) -> Iterator[pl.DataFrame]:
         for cells, clock in parse_chunks(chunks, source, self.schema, self.reading):
             for column in self._unseen.keys() & cells.chunk.columns:
                 del self._unseen[column]
             posts = _canonical(cells, clock, self.schema)
-            if posts["id"].has_nulls():
+            if numbered and posts["id"].has_nulls():
                 numbers = pl.Series("id", range(self.rows, self.rows + posts.height)).cast(pl.String)
                 posts.replace_column(0, posts["id"].zip_with(posts["id"].is_not_null(), numbers))
             self.rows += posts.height
             yield posts
 
-    def _check_named(self, source: Source) -> None:
+    def absorb(self, other: "PostReader") -> None:
+        """Count in what a copy of this reader has read elsewhere."""
+        self.rows += other.rows
+        self.passed_over += other.passed_over
+        self._unseen = {column: name for column, name in self._unseen.items() if column in other._unseen}
+
+    def check_named(self, path: str) -> None:
+        """Once all is read, every column that the user named must have come up."""
         for name in self._unseen.values() if self.rows else ():
-            raise source.error(f"no column is named {name!r}")
+            raise Source(path).error(f"no column is named {name!r}")
 
 
 def _value_cells(posts: Any, schema: Schema, source: Source) -> Iterator[pl.DataFrame]:

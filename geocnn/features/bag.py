@@ -40,15 +40,18 @@ def blocks_of(posts: pl.DataFrame, tokens: Tokens, timezone: str) -> tuple[Ragge
 class Bag:
     grams: Index
     idf: np.ndarray  # by gram; the last is that of an unknown one
+    is_word: np.ndarray  # by gram: a word or a pair of words
 
     @staticmethod
     def of(posts: pl.DataFrame, timezone: str) -> "Bag":
         posts = posts.sample(min(SAMPLE, posts.height), seed=0)
-        keys = Ragged.beside(*blocks_of(posts, tokenize(posts["text"]), timezone))
+        blocks = blocks_of(posts, tokenize(posts["text"]), timezone)
+        keys = Ragged.beside(*blocks)
         grams = Index.of(keys.values, most=MOST_GRAMS)
         holders = Sparse.containing(keys.holding(grams.find(keys.values)), len(grams)).columns.values
         counts = np.bincount(holders, minlength=len(grams) + 1).clip(1)
-        return Bag(grams, np.log((posts.height + 1) / (counts + 1), dtype=np.float32) + 1)
+        is_word = np.append(Index.of(blocks[0].values).find(grams.keys) >= 0, False)
+        return Bag(grams, np.log((posts.height + 1) / (counts + 1), dtype=np.float32) + 1, is_word)
 
     def encode(self, blocks: tuple[Ragged, ...]) -> Sparse:
         """Each block has unit length, its unknown grams included. A last column of ones gives a bias."""
@@ -65,7 +68,7 @@ class Bag:
 @kernel
 def _weigh(keys: tuple, ends: tuple, known: np.ndarray, slots: np.ndarray, idf: np.ndarray) -> tuple[np.ndarray, ...]:
     posts = len(ends[0]) - 1
-    most = posts + sum([len(block) for block in keys])  # noqa: C419 - numba has no generators here
+    most = posts + sum([len(block) for block in keys])
     offsets, columns, values = np.zeros(posts + 1, np.int64), np.empty(most, np.int32), np.empty(most, np.float32)
     seen, count = np.zeros(len(idf), np.bool_), 0
     for post in range(posts):

@@ -24,6 +24,12 @@ def seconds_of(posts: pl.DataFrame, timezone: str = "UTC") -> np.ndarray:
     return np.where(micros == NO_TIME, NO_TIME, micros // 1_000_000)
 
 
+def local_hours(posts: pl.DataFrame, timezone: str) -> np.ndarray:
+    """0 to 23, or 24 for a post without a time."""
+    local = seconds_of(posts, timezone)
+    return np.where(local == NO_TIME, 24, local // HOUR % 24)
+
+
 def post_keys(posts: pl.DataFrame) -> np.ndarray:
     """Tells whether a post has been seen before, without keeping it. An altered copy carries its own `key`."""
     if "key" in posts:

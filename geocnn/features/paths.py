@@ -1,13 +1,17 @@
 """VIT's features of a (post, venue) pair: the meta-paths of Cao et al.'s Table III, EgoGeo and FriendGeo."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from geocnn.config import Config
 from geocnn.features.graph import Graph
-from geocnn.features.sparse import Sparse
 from geocnn.features.proximity import nearest_distances
+from geocnn.features.sparse import Sparse
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,7 @@ class Feature:
     path: tuple[str, ...]  # links of the graph, from the post's author or, for tip_word, from its words
 
     def __str__(self) -> str:
-        return " > ".join(self.path)
+        return ">".join(self.path)
 
     @property
     def is_distance(self) -> bool:
@@ -46,3 +50,15 @@ PATHS = {
     "friend_geo": ["friend geotag"],
 }
 FEATURES = [Feature(group, tuple(path.split())) for group, paths in PATHS.items() for path in paths]
+
+
+def usable(graph: Graph, groups: Sequence[str]) -> list[Feature]:
+    """The features of these groups that have any data, which is also logged."""
+    asked = [feature for feature in FEATURES if feature.group in groups]
+    found = [feature for feature in asked if graph.has(feature.path)]
+    for heading, features in (
+        ("in use", found),
+        ("without data", [feature for feature in asked if feature not in found]),
+    ):
+        log.info(f"Paths {heading}: {', '.join(map(str, features)) or 'none'}")
+    return found

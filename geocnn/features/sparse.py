@@ -123,7 +123,7 @@ class Sparse:
         return _largest(self.arrays, self.width, count)
 
     def at(self, columns: np.ndarray) -> np.ndarray:
-        """[row, k]: the values at `columns`, one row of them for all or one for each; 0 at a negative one."""
+        """[row, k]: the values at `columns`, one row of them for all or one for each; 0 outside the matrix."""
         return _at(self.arrays, columns, self.width)
 
 
@@ -177,7 +177,7 @@ def _at(matrix: tuple, wanted: np.ndarray, width: int) -> np.ndarray:
         if offsets[row] < offsets[row + 1]:
             add_row(matrix, row, np.float32(1), row_values)
             for slot, column in enumerate(wanted[row if len(wanted) > 1 else 0]):
-                found[row, slot] = row_values[column] if column >= 0 else 0
+                found[row, slot] = row_values[column] if 0 <= column < width else 0
             for column in columns[offsets[row] : offsets[row + 1]]:
                 row_values[column] = 0
     return found
@@ -219,6 +219,15 @@ def top_of(values: np.ndarray, bar: float, best: np.ndarray) -> int:
             if filled == len(best):
                 bar = values[best[-1]]
     return filled
+
+
+@kernel
+def top_columns(values: np.ndarray, count: int) -> np.ndarray:
+    """[row, count]: the columns with the largest finite values, or -1."""
+    best = np.full((len(values), count), -1)
+    for row in range(len(values)):
+        top_of(values[row], -np.inf, best[row])
+    return best
 
 
 @kernel

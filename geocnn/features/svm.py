@@ -14,9 +14,7 @@ from geocnn.features.sparse import Sparse
 from geocnn.threads import threaded_map
 
 BLOCK = 64  # classes: their weights for one feature fill four cache lines
-PASSES = 5
 MOST_CLASSES = 1024  # the busiest; the other kinds of evidence reach the rest
-SMALLEST = 0.01  # of a weight that is kept
 
 
 @dataclass(frozen=True)
@@ -25,18 +23,20 @@ class Svm:
     weights: Sparse  # [feature, class]
 
     @staticmethod
-    def fit(matrix: Sparse, labels: np.ndarray, rows: np.ndarray, c: float, passes: int | None = None) -> "Svm":
-        """Learn from these `rows` of the matrix."""
+    def fit(
+        matrix: Sparse, labels: np.ndarray, rows: np.ndarray, c: float, passes: int = 5, smallest: float = 0.01
+    ) -> "Svm":
+        """Learn from these `rows` of the matrix. Weights below `smallest` are dropped."""
         classes, sizes = np.unique(labels[rows], return_counts=True)
         classes = classes[np.argsort(-sizes, kind="stable")[:MOST_CLASSES]]
         random = np.random.default_rng(0)
-        orders = np.stack([random.permutation(rows) for _ in range(passes or PASSES)])
+        orders = np.stack([random.permutation(rows) for _ in range(passes)])
 
         def solve(first: int) -> tuple[Ragged, np.ndarray]:
             block = classes[first : first + BLOCK]
             weights = np.zeros((matrix.width, BLOCK), np.float32)
             _descend(matrix.arrays, labels, np.resize(block, BLOCK), orders, np.float32(0.5 / c), weights)
-            lengths, columns, values = _prune(weights, len(block), SMALLEST)
+            lengths, columns, values = _prune(weights, len(block), smallest)
             return Ragged(columns + np.int32(first), offsets_of(lengths)), values
 
         parts = [Sparse(*part, len(classes)) for part in threaded_map(solve, range(0, len(classes), BLOCK))]

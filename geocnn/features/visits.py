@@ -143,14 +143,14 @@ class Visits:
         weights = 1 / (1 + np.abs(self.time[visit] - asked.time[:, None]) / (6 * HOUR))
         return Sparse.evenly(np.where(usable, self.place[visit], -1), weights / LATEST, self.landmarks)
 
-    def own_features(self, asked: Asked, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def own_features(self, asked: Asked, places: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The user's visits to each place, [feature, post, place], and to any, [feature, post]."""
         here, anywhere, gaps = _own(self._by_user, asked.user, asked.time, asked.own, places, self.landmarks)
-        return np.concatenate(
-            [here / (anywhere[:, :, None] + 1e-6), np.log(here + 0.01), -np.log1p(gaps / HOUR)]
-        ), np.log(anywhere + 0.01)
+        return [*here / (anywhere[:, :, None] + 1e-6), *np.log(here + 0.01), *-np.log1p(gaps / HOUR)], [
+            *np.log(anywhere + 0.01)
+        ]
 
-    def crowd_features(self, asked: Asked, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def crowd_features(self, asked: Asked, places: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Everybody's visits to each place, [feature, post, place], and to any, [feature, post]."""
         (visits, visitors, by_code), (totals, overall) = self._tallies, self._code_shares
         own = (
@@ -175,10 +175,8 @@ class Visits:
         faded[:, :, -1] -= asked.own >= 0
         faded = np.log(faded.clip(0) * timed[:, None] + 0.05)
         sizes = np.log(np.stack([visits[places] - own, np.minimum(visitors[places], visits[places] - own)]) + 0.5)
-        whole = np.stack([timed, np.log1p(np.abs(asked.time - moment) * timed / HOUR)], dtype=np.float32)
-        return np.concatenate([sizes, lifts, faded[:, :, :-1]], dtype=np.float32), np.concatenate(
-            [faded[:, :, -1], whole]
-        )
+        ahead = np.log1p(np.abs(asked.time - moment) * timed / HOUR)
+        return [*sizes, *lifts, *faded[:, :, :-1]], [*faded[:, :, -1], timed, ahead]
 
 
 @kernel
@@ -200,7 +198,7 @@ def _gap(one: int, other: int) -> float:
 @kernel
 def _haunts(by_user: tuple, users: np.ndarray, times: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, ...]:
     _, _, visits, places, when = by_user
-    most = sum([len(_window(by_user, users[post], times[post])) for post in range(len(users))])  # noqa: C419
+    most = sum([len(_window(by_user, users[post], times[post])) for post in range(len(users))])
     offsets, found, weights, count = (
         np.zeros(len(users) + 1, np.int64),
         np.empty(most, np.int32),

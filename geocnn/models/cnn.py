@@ -23,8 +23,7 @@ from geocnn.models.parts.convolution import Convolution
 from geocnn.models.parts.noise import Dropout, chance
 from geocnn.models.parts.words import WordModel, WordTables
 
-
-ONE_HOT = 1  # in place of 1, or these few weights learn too slowly beside hundreds of filters
+ONE_HOT = 4  # in place of 1, or these few weights learn too slowly beside hundreds of filters
 
 
 @dataclass(frozen=True)

@@ -14,29 +14,32 @@ import numpy as np
 import polars as pl
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from geocnn.config import Config, load_config
 from geocnn.data.dataset import AWAY, Dataset
 from geocnn.data.labels import CHECK_IN
 from geocnn.data.splits import positions
 from geocnn.features.bag import Bag, blocks_of
-from geocnn.features.evidence import Evidence, Gazetteer, Opinion
+from geocnn.features.evidence import Evidence
 from geocnn.features.fields import NO_TIME, Fields, seconds_of
 from geocnn.features.graph import Graph
-from geocnn.features.paths import FEATURES
+from geocnn.features.names import Gazetteer
+from geocnn.features.opinion import Opinion
+from geocnn.features.paths import usable
 from geocnn.features.ragged import Ragged
 from geocnn.features.sparse import Sparse
-from geocnn.features.svm import Svm
 from geocnn.features.tokens import tokenize
 from geocnn.features.visits import Visits
+from geocnn.features.wording import Wording
 from geocnn.models.base import NONE, REST, Batch, Model, Teach
 from geocnn.models.cnn import Cnn, CnnTables
-from geocnn.models.parts.noise import Dropout
 from geocnn.threads import threaded_map
 
 FOLDS = 4
 FUTURES = ((0.55, 0.85), (0.7, 1.0), (0.85, 1.0))  # stretches of the time line, each told from all before it
 LESSONS = 16_000  # posts held out in each way, at most
+UNWORDED = 0.05
 STEP = 512  # posts whose features fit in the cache
 CNN_EPOCHS = 12
 
@@ -75,11 +78,10 @@ class Fusion(Model):
         self.cnn = Cnn(_cnn_config(config), tables.cnn).requires_grad_(False) if tables.cnn else None
         self.pairs, self.posts = Standardise(tables.pair_features), Standardise(tables.post_features)
         self.of_pair, self.of_post = nn.Linear(tables.pair_features, hidden), nn.Linear(tables.post_features, hidden)
-        self.dropout = Dropout(config.dropout)
         self.score = nn.Sequential(
             nn.Linear(hidden, hidden // 2 + 1), nn.ReLU(inplace=True), nn.Linear(hidden // 2 + 1, 1)
         )
-        self.rest = nn.Linear(hidden, 1)
+        self.ends = nn.Linear(2 * hidden, 2)  # elsewhere, and the landmarks off the shortlist
 
     @classmethod
     def prepare(cls, config: Config, data: Dataset) -> Self:
@@ -89,14 +91,16 @@ class Fusion(Model):
             Bag.of(posts, data.timezone), None, Gazetteer.of(data.landmarks), visits, graph, []
         ).extended(data)
         if "network" in config.evidence:
-            evidence = replace(
-                evidence,
-                paths=[path for path in FEATURES if path.group in config.features and evidence.graph.has(path.path)],
-            )
+            # Where posts stand in for tips, the text path only repeats the n-grams.
+            groups = [group for group in config.features if not (group == "text_path" and graph.posts_are_tips)]
+            evidence = replace(evidence, paths=usable(evidence.graph, groups))
         if "ngrams" in config.evidence:
             matrix = _matrix(evidence.bag, posts, data.timezone)
             evidence = replace(
-                evidence, svm=Svm.fit(matrix, posts["landmark"].to_numpy(), np.arange(posts.height), config.svm_c)
+                evidence,
+                wording=Wording.fit(
+                    evidence.bag, matrix, posts["landmark"].to_numpy(), np.arange(posts.height), config.svm_c
+                ),
             )
         cnn = Cnn.prepare(_cnn_config(config), data) if "cnn" in config.evidence else None
         sample = _gather(evidence, cnn, posts.head(1), config)
@@ -109,15 +113,20 @@ class Fusion(Model):
     def examples(self, data: Dataset, teach: Teach) -> Batch:
         config, whole, posts = self.config, self.tables.evidence, data.placed
         labels = posts["landmark"].to_numpy()
-        matrix = _matrix(whole.bag, posts, data.timezone) if whole.svm else None
+        matrix = _matrix(whole.bag, posts, data.timezone) if whole.wording else None
         others = data.posts.filter(pl.col("fate") == CHECK_IN)
         blank = replace(whole, visits=Visits(whole.visits.fields), graph=whole.graph.emptied())
-        lessons = []
-        for known, held, end in _holdouts(posts, config.seed):
+        lessons, random = [], np.random.default_rng(config.seed)
+        for known, held, end in holdouts(posts, config.seed):
             past = replace(data, posts=pl.concat([posts[known], others])).until(end)
-            evidence = replace(
-                blank.extended(past), svm=None if matrix is None else Svm.fit(matrix, labels, known, config.svm_c)
-            )
+            evidence = blank.extended(past)
+            if matrix is not None:
+                # A few landmarks are known by their visits alone, as are those that `geocnn update` adds.
+                worded = known[~np.isin(labels[known], np.flatnonzero(random.random(data.landmarks.height) < UNWORDED))]
+                evidence = replace(
+                    evidence,
+                    wording=Wording.fit(whole.bag, matrix, labels, worded if len(worded) else known, config.svm_c),
+                )
             cnn = _taught(config, past, teach) if self.cnn else None
             pieces = posts[held].iter_slices(STEP)
             lessons += threaded_map(partial(_lesson, evidence, cnn, config), pieces)
@@ -153,11 +162,12 @@ class Fusion(Model):
     def forward(self, batch: Batch) -> Tensor:
         post = self.of_post(self.posts(self.tensor(batch["posts"])))
         hidden = self.of_pair(self.pairs(self.tensor(batch["pairs"]))).add_(post[:, None]).relu_()
-        logits = torch.cat([self.score(self.dropout(hidden))[..., 0], self.rest(hidden.mean(dim=1))], dim=1)
+        ends = self.ends(torch.cat([hidden[:, -1], hidden.mean(dim=1)], dim=1))
+        logits = pad(self.score(hidden)[..., 0], (0, 1)) + pad(ends, (hidden.shape[1] - 1, 0))
         return logits.masked_fill(self.tensor(self.candidates(batch) == NONE), -torch.inf)
 
 
-def _holdouts(posts: pl.DataFrame, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, object]]:
+def holdouts(posts: pl.DataFrame, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, object]]:
     """Rows to learn evidence from, rows to gather it for, and the time at which the former end, if they do."""
     random, seconds = np.random.default_rng(seed), seconds_of(posts)
     ways = []

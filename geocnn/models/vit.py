@@ -1,6 +1,5 @@
 """Cao et al. (2015), VIT: one linear SVM that tells true (post, venue) links from false ones."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,12 +14,10 @@ from geocnn.data.dataset import Dataset
 from geocnn.errors import InputError
 from geocnn.features.fields import post_keys
 from geocnn.features.graph import Graph
-from geocnn.features.paths import FEATURES, PATHS, Feature
+from geocnn.features.paths import PATHS, Feature, usable
 from geocnn.features.proximity import tree_order
 from geocnn.features.tokens import tokenize
 from geocnn.models.base import Batch, Model
-
-log = logging.getLogger(__name__)
 
 TIE_BREAK = 1e-3  # of log popularity: orders the venues of which the features say the same
 TABLE_IV = {
@@ -47,12 +44,7 @@ class Vit(Model):
     @classmethod
     def prepare(cls, config: Config, data: Dataset) -> Self:
         graph = Graph.empty(config, data).extended(data)
-        asked = [feature for feature in FEATURES if feature.group in config.features]
-        features = [feature for feature in asked if graph.has(feature.path)]
-        log.info(f"Paths in use: {'; '.join(map(str, features)) or 'none'}")
-        log.info(
-            f"Paths without data: {'; '.join(str(feature) for feature in asked if feature not in features) or 'none'}"
-        )
+        features = usable(graph, config.features)
         if not features:
             raise InputError("VIT has no path with any data: it needs user ids, or words that ten posts share")
         model = cls(config, VitTables(graph, tree_order(graph.venue_xyz), features, np.empty(0)))
