@@ -16,7 +16,10 @@ CAO = {"size": 141_019, "landmarks": 19_084, "words": 100_000, "users": 250_000,
 
 def city_settings(folder):
     """The settings that read a folder of posts.csv, landmarks.csv and any tables of the network."""
-    paths = {name: Path(folder, f"{name}.csv") for name in ("posts", "landmarks", "checkins", "tips", "friends", "mayors", "anchors")}
+    paths = {
+        name: Path(folder, f"{name}.csv")
+        for name in ("posts", "landmarks", "checkins", "tips", "friends", "mayors", "anchors")
+    }
     return {name: str(path) for name, path in paths.items() if path.exists()}
 
 
@@ -40,14 +43,21 @@ def distinct_posts(posts, count):
     first, second = np.random.default_rng(0).integers(posts.height, size=(2, count))
     number = pl.Series(range(count)).cast(pl.String)
     word = posts["text"].str.extract(r"(\w+)\W*(?:https?\S+)?$").fill_null("").gather(second)
-    return posts[first].select("user_id", "created_at", "source", "user_location", id=number, text=pl.col("text") + " " + word + " " + number)
+    return posts[first].select(
+        "user_id", "created_at", "source", "user_location", id=number, text=pl.col("text") + " " + word + " " + number
+    )
 
 
 def tweet(post, whole):
     """A post as Twitter v1.1 sent it: `whole`, about 2.7 kB, or trimmed to the fields that matter."""
     point = post["lat"] and {"type": "Point", "coordinates": [post["lon"], post["lat"]]}
     number = int(post["id"][1:]) + 10**18
-    user = {"id": int(post["user_id"][4:]), "id_str": post["user_id"][4:], "screen_name": post["user_id"], "location": post["user_location"]}
+    user = {
+        "id": int(post["user_id"][4:]),
+        "id_str": post["user_id"][4:],
+        "screen_name": post["user_id"],
+        "location": post["user_location"],
+    }
     record = {
         "created_at": f"{post['created_at']:%a %b %d %H:%M:%S +0000 %Y}",
         "id": number,
@@ -61,8 +71,16 @@ def tweet(post, whole):
         "entities": {"hashtags": [], "urls": [], "user_mentions": []},
     }
     if whole:
-        user |= {f"profile_setting_{n}": (f"https://example.org/images/{number}/{n}.jpg", "C0DEED", n, True)[n % 4] for n in range(34)}
+        user |= {
+            f"profile_setting_{n}": (f"https://example.org/images/{number}/{n}.jpg", "C0DEED", n, True)[n % 4]
+            for n in range(34)
+        }
         box = {"type": "Polygon", "coordinates": [[[172.5, -41.5], [172.5, -40.5], [173.5, -40.5], [173.5, -41.5]]]}
-        record["place"] = {"id": "0123456789abcdef", "place_type": "city", "full_name": "Demo City", "bounding_box": box}
+        record["place"] = {
+            "id": "0123456789abcdef",
+            "place_type": "city",
+            "full_name": "Demo City",
+            "bounding_box": box,
+        }
         record |= {f"in_reply_or_count_{n}": (None, n, False)[n % 3] for n in range(16)}
     return json.dumps(record, separators=(",", ":"))

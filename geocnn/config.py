@@ -153,6 +153,8 @@ class Training:
     field_dropout: Annotated[Share, "share of the other fields shown as missing"] = 0.1
     label_smoothing: Annotated[Share, "share of a label spread over the other landmarks"] = 0.2
     averaging: Annotated[float, Meta(ge=0), "epochs over which the kept weights are averaged; 0 for none"] = 2.0
+    devices: Annotated[Count, "GPUs, or without any, processes, that share each batch on each machine"] = 1
+    nodes: Annotated[Count, "machines that train together"] = 1
     refit: Annotated[bool, "after scoring, train the saved model on every row"] = False
 
 

@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from geocnn.features.fields import post_keys
-from geocnn.features.tokens import MAX_CHARACTERS, UNSPACED
+from geocnn.features.folding import MAX_CHARACTERS
 
 FIELDS = ("user_id", "created_at", "source", "user_location", "has_media")
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 PIECES = rf"\s+|[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]+"
 MAX_WORDS = 100  # of a post that are tried
 

@@ -54,6 +54,7 @@ class Geotagger:
 
     def __init__(self, model: Model, landmarks: pl.DataFrame, about: About, val: Outcomes | None = None) -> None:
         self.model, self.landmarks, self.about, self.val = model.eval(), landmarks, about, val
+        self._places = landmarks.select(pl.col("id").alias("landmark_id"), "name", "lat", "lon")
 
     @classmethod
     def load(cls, path: str | Path, device: str = "cpu") -> Self:
@@ -79,7 +80,7 @@ class Geotagger:
         """
         reading, answering = split_settings(options | {"top": top}, Reading, Answering)
         reader = PostReader(reading, [keep] if isinstance(keep, str) else keep)
-        return pl.concat(self.stream(reader, reader.values(posts), answering)).to_pandas()
+        return _to_pandas(list(self.stream(reader, reader.values(posts), answering)))
 
     def explain(self, posts: Any, top: int = REASONS, **options: Any) -> "pd.DataFrame":
         """The `top` words and fields that most support each post's best landmark.
@@ -96,9 +97,7 @@ class Geotagger:
             why = self._reasons(posts, ranking, allowed, answering.top)
             return answers[why["row"]].hstack(why.drop("row"))
 
-        return pl.concat(
-            list(_in_pieces(explained, reader.values(posts), PIECE // 32)) or [explained(reader.empty())]
-        ).to_pandas()
+        return _to_pandas(list(_in_pieces(explained, reader.values(posts), PIECE // 32)) or [explained(reader.empty())])
 
     def stream(
         self, reader: PostReader, chunks: Iterable[pl.DataFrame], asked: Answering, observe: Observer | None = None
@@ -164,21 +163,34 @@ class Geotagger:
 
     def _table(self, posts: pl.DataFrame, ranking: Ranking, allowed: np.ndarray | None) -> pl.DataFrame:
         count, top = ranking.landmarks.shape
-        post = pl.Series(np.repeat(np.arange(count, dtype=np.uint32), top))
-        place = pl.Series(_filled(ranking.landmarks, allowed).ravel().view(np.uint32))
+        post = np.repeat(np.arange(count, dtype=np.uint32), top)
+        places = self._places[_filled(ranking.landmarks, allowed).ravel().view(np.uint32)]
         columns = {
-            "id": posts["id"].gather(post),
+            "id": posts["id"][post],
             "rank": np.tile(np.arange(1, top + 1), count),
-            "landmark_id": self.landmarks["id"].gather(place),
-            **{name: self.landmarks[name].gather(place) for name in ("name", "lat", "lon")},
+            **places.to_dict(),
             "probability": ranking.probabilities.ravel().astype(np.float64).round(7),
         }
         if self.model.knows_elsewhere:
             columns["p_elsewhere"] = np.repeat(ranking.elsewhere, top).astype(np.float64).round(7)
         for column in posts.columns:
             if (name := column.removeprefix(KEPT)) != column:
-                columns[f"post_{name}" if name in (*columns, "reasons") else name] = posts[column].gather(post)
+                columns[f"post_{name}" if name in (*columns, "reasons") else name] = posts[column][post]
         return pl.DataFrame(columns)
+
+
+def _to_pandas(tables: list[pl.DataFrame]) -> "pd.DataFrame":
+    """Column by column, which for a few rows takes a third of the time of `to_pandas`."""
+    import pandas as pd
+
+    table, text = pl.concat(tables) if len(tables) > 1 else tables[0], pd.StringDtype("pyarrow", np.nan)
+    columns = {
+        cells.name: pd.arrays.ArrowStringArray(cells.to_arrow(), dtype=text)
+        if cells.dtype == pl.String
+        else cells.to_numpy(writable=True)
+        for cells in table.get_columns()
+    }
+    return pd.DataFrame(columns, pd.RangeIndex(table.height), copy=False)
 
 
 def _filled(ranked: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:

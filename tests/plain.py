@@ -1,9 +1,18 @@
 """Slow and obvious versions of the fast paths. Tests prove them equal, and benchmarks time them."""
 
+import re
+import unicodedata
+
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import nn
 from torch.nn.functional import one_hot
+
+from geocnn.features.folding import DIGIT, FLAG, LETTER, MARK, MAX_CHARACTERS, SPACE, UNSPACED, folded, kind_of
+from geocnn.features.proximity import FAR_M
+from geocnn.features.sparse import Sparse
+from geocnn.models.cnn import ONE_HOT
 
 
 def padded(posts, length):
@@ -48,8 +57,59 @@ class PlainCnn(nn.Module):
         self.output.load_state_dict(fast.output.state_dict())
 
     def forward(self, batch):
+        device = self.output.weight.device
         features = [
-            pooled(layers, self.embedding(padded(batch[name], self.length))) for name, layers in self.branches.items()
+            pooled(layers, self.embedding(padded(batch[name], self.length).to(device)))
+            for name, layers in self.branches.items()
         ]
-        features += [one_hot(torch.from_numpy(batch[name]), size).float() for name, size in self.one_hots.items()]
+        features += [
+            ONE_HOT * one_hot(torch.from_numpy(batch[name]).to(device), size).float()
+            for name, size in self.one_hots.items()
+        ]
         return self.output(self.dropout(torch.cat(features, dim=1)))
+
+
+def plain_tokens(text):
+    """The tokeniser as one regular expression."""
+    text = "".join(map(folded, text[:MAX_CHARACTERS]))
+    space, flag, unspaced, mark, letter = (
+        "[\\ud800"
+        + "".join(re.escape(character) for character in sorted(set(text)) if kind_of(character) in kinds)
+        + "]"
+        for kinds in ([SPACE], [FLAG], [UNSPACED], [MARK], [LETTER, DIGIT])
+    )
+    inside = f"(?:{letter}|{mark})"
+    word = f"{letter}(?:(?!n't|https?://){inside})*"
+    rules = [
+        r"(?P<link>(?:https?://|www\.|pic\.twitter\.com/)[!-~]*)",
+        r"[0-9]+(?:[.,:][0-9]+)+|n't|<3|[!?.]+",
+        f"@{word}(?:[.@]{word})*|@{unspaced}(?:{unspaced}|{inside})*|#?{word}",
+        f"'(?:s|m|d|re|ve|ll)(?!(?!n't|https?://){inside})",
+        f"[:;=]['-]?(?:[)(|]+|[dp/](?!{inside}))",
+        f"(?:{flag}{flag}|(?!{space}).){mark}*",
+    ]
+    found = re.finditer("|".join(rules), text)
+    return ["<url>" if token["link"] else unicodedata.normalize("NFC", token[0]) for token in found]
+
+
+class PlainVit:
+    """VIT's scores for one post that is not in its graph: a vector along each path, and a k-d tree for each distance."""
+
+    def __init__(self, fast):
+        self.fast, self.graph = fast, fast.tables.graph
+        self.links = {name: link.scipy() for name, link in self.graph.links.items()}
+
+    def scores(self, post):
+        start, config, scores = self.fast.encode(post)["start"], self.fast.config, self.fast.tie_break.copy()
+        for feature, weight in zip(self.fast.tables.features, self.fast.tables.weights, strict=True):
+            row = (
+                start.words if feature.path == ("tip_word",) else Sparse.one_hot(start.user, len(self.graph.users))
+            ).scipy()
+            for step in feature.path:
+                row = row @ self.links[step]
+            if not feature.is_distance:
+                scores += weight * np.log1p(row.toarray()[0])
+            else:
+                metres = KDTree(self.graph.spot_xyz[row.indices]).query(self.graph.venue_xyz)[0] if row.nnz else FAR_M
+                scores -= weight * np.log(np.minimum(metres, FAR_M) + config.geo_epsilon)
+        return scores

@@ -21,7 +21,7 @@ from geocnn.models.base import take
 from geocnn.models.parts.pooling import max_over_windows, max_over_windows_in_torch
 from geocnn.ranking import rank
 from geocnn.training.optimizers import RowAdam
-from tests.plain import PlainCnn, convolutions, padded, pooled
+from tests.plain import PlainCnn, PlainVit, convolutions, padded, pooled
 
 
 def prepared(name, **settings):
@@ -108,6 +108,13 @@ def test_naive_bayes_is_scikit_learns(longest):
         reference.predict_proba(counter.transform(test["text"])),
         atol=1e-4,
     )
+
+
+def test_vit_scores_a_batch_as_it_would_each_post_plainly():
+    model, data = prepared("vit")
+    posts, plain = data.part("test").labelled.head(20), PlainVit(model)
+    expected = [plain.scores(post)[model.tables.landmarks] for post in posts.iter_slices(1)]
+    np.testing.assert_allclose(model(model.encode(posts)), expected, atol=1e-3)
 
 
 def test_ranking_is_a_sorted_softmax():

@@ -61,7 +61,7 @@ def test_the_svm_is_scikit_learns(data):
 def test_character_ngrams_are_equal_when_their_characters_are():
     words = ["família", "familia", "a", "мир", "миру", "milia"]
     plain = [
-        f" {word} "[at : at + size]
+        f" {word} ".replace("í", "i")[at : at + size]
         for word in words
         for at in range(len(word))
         for size in (3, 4, 5)

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from gensim import downloader
 from gensim.models import KeyedVectors
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from geocnn import InputError
@@ -17,6 +17,7 @@ from geocnn.config import Config
 from geocnn.features.tokens import tokenize
 from geocnn.features.vectors import read_vectors, starting_vectors
 from geocnn.features.vocabulary import Vocabulary
+from tests.plain import plain_tokens
 
 
 def cut(*texts):
@@ -41,10 +42,25 @@ def test_tokens(text, expected):
     assert cut(text) == [expected.split()]
 
 
-@given(st.lists(st.none() | st.text() | st.text("a#@ :)'n7.東\u0301"), max_size=6))
-def test_a_column_is_cut_as_its_texts_are_alone(texts):
-    assert cut(*texts) == [cut(text)[0] for text in texts]
-    assert all(token and not set(token) & set(" \t\n") for tokens in cut(*texts) for token in tokens)
+PARTS = [
+    *"anstdp#@ :;-)('7.,!<3/東\u0301🇪é\n",
+    "http://",
+    "https://",
+    "www.",
+    "n't",
+    "'ll",
+    "’",
+    "\ufe0f",
+    "…",
+    "\x9d",
+    "\u2029",
+]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.none() | st.text() | st.lists(st.sampled_from(PARTS)).map("".join), max_size=6))
+def test_a_column_is_cut_as_a_regular_expression_cuts_each_text(texts):
+    assert cut(*texts) == [plain_tokens(text or "") for text in texts]
 
 
 @given(st.lists(st.text(), min_size=1, max_size=6))

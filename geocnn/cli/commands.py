@@ -39,11 +39,14 @@ def train(
         out = next(path for path in names if overwrite or not Path(path).exists())
     find_files(chosen.posts)  # a misspelt name should not wait for Lightning to load
 
-    from geocnn.training.pipeline import train
+    from geocnn.training.pipeline import is_chief, train
 
+    if not is_chief():
+        logging.getLogger("geocnn").setLevel(logging.ERROR)
     train(chosen, name, Path(out).expanduser(), resume=resume, overwrite=overwrite)
-    evaluate([out], style="brief")
-    log.info(f"\nSaved {out}. Next: geocnn predict {shlex.quote(out)} YOUR_POSTS --top 5")
+    if is_chief():
+        evaluate([out], style="brief")
+        log.info(f"\nSaved {out}. Next: geocnn predict {shlex.quote(out)} YOUR_POSTS --top 5")
 
 
 def evaluate(

@@ -9,6 +9,6 @@ vectors: corpus  # only read if the evidence includes cnn
 hidden: 64
 label_smoothing: 0
 batch_size: 256
-learning_rate: 0.003
+learning_rate: 0.01
 epochs: 12
 patience: 3

@@ -1,5 +1,7 @@
 """Cells of text to typed values, with a message for each that cannot be read."""
 
+from functools import lru_cache
+
 import polars as pl
 
 from geocnn.data.source import LINE, Source
@@ -16,13 +18,14 @@ class Cells:
 
     def __init__(self, chunk: pl.DataFrame, source: Source) -> None:
         self.chunk, self.source = chunk, source
+        self._filled = {cells.name for cells in chunk.get_columns() if cells.null_count() < len(cells)}
         self._faults: dict[int, str] = {}
 
     def __contains__(self, column: str) -> bool:
-        return column in self.chunk and self.chunk[column].null_count() < self.chunk.height
+        return column in self._filled
 
     def nulls(self, kind: pl.DataType | type[pl.DataType] = pl.String) -> pl.Series:
-        return pl.Series(dtype=kind).clear(self.chunk.height)
+        return _nulls(kind, self.chunk.height)
 
     def line(self, row: int) -> int:
         return self.chunk[LINE][row]
@@ -120,6 +123,11 @@ class Cells:
         self.refuse(lon.abs() > 180, lon, "lon is {}, beyond 180 degrees: coordinates must be WGS 84 degrees")
         unset = (lat == 0) & (lon == 0)  # what apps write for "unknown"
         return _blank(lat, unset), _blank(lon, unset)
+
+
+@lru_cache(maxsize=16)
+def _nulls(kind: pl.DataType | type[pl.DataType], count: int) -> pl.Series:
+    return pl.Series(dtype=kind).clear(count)
 
 
 def _blank(values: pl.Series, where: pl.Series) -> pl.Series:

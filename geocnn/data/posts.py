@@ -7,6 +7,7 @@ from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from geocnn.config import Reading
@@ -21,7 +22,9 @@ from geocnn.errors import InputError
 
 
 def _canonical(cells: Cells, clock: Clock, schema: Schema) -> pl.DataFrame:
-    text = (cells.chunk["text"] if "text" in cells else cells.nulls()).fill_null("")
+    text = cells.chunk["text"] if "text" in cells else cells.nulls()
+    text = text.fill_null("") if text.has_nulls() else text
+    is_repost = text.str.starts_with("RT @")
     lat, lon = cells.point()
     source = cells.value("source")
     columns = {
@@ -32,7 +35,7 @@ def _canonical(cells: Cells, clock: Clock, schema: Schema) -> pl.DataFrame:
         "source": _app_name(source) if "source" in cells else source,
         "user_location": cells.words("user_location"),
         "has_media": cells.flag("has_media"),
-        "is_repost": cells.flag("is_repost").fill_null(False) | text.str.starts_with("RT @"),
+        "is_repost": is_repost | cells.flag("is_repost").fill_null(False) if "is_repost" in cells else is_repost,
         "lat": lat,
         "lon": lon,
         "landmark_id": cells.identifier("landmark_id"),
@@ -117,7 +120,7 @@ class PostReader:
                 del self._unseen[column]
             posts = _canonical(cells, clock, self.schema)
             if numbered and posts["id"].has_nulls():
-                numbers = pl.Series("id", range(self.rows, self.rows + posts.height)).cast(pl.String)
+                numbers = pl.Series("id", np.arange(self.rows, self.rows + posts.height)).cast(pl.String)
                 posts.replace_column(0, posts["id"].zip_with(posts["id"].is_not_null(), numbers))
             self.rows += posts.height
             yield posts
@@ -154,7 +157,7 @@ def _value_cells(posts: Any, schema: Schema, source: Source) -> Iterator[pl.Data
             records = ({"text": item} if item is None or isinstance(item, str) else item for item in batch)
             yield read_records(enumerate(records, start), schema, source)
         else:
-            yield pl.DataFrame({"text": _strings(batch), LINE: range(start, start + len(batch))})
+            yield pl.DataFrame({"text": _strings(batch), LINE: np.arange(start, start + len(batch))})
         start += len(batch)
 
 

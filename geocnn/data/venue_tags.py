@@ -7,8 +7,9 @@ TAG = r"(?:(?:^|[\s(])@[ …]|\(at |^I['’]m at |場所: )"
 
 def venue_tag(text: pl.Series) -> pl.Series:
     """The tagged place of each post, or null."""
-    tag = text.str.extract(TAG + r"([^\n]*)").str.replace(r"\s*(?:https?://| w/ |\[pic\]).*", "")
-    return tag.str.strip_chars(" )")
+    tag = pl.first().str.extract_all(TAG + r"[^\n]*").list.first()  # much quicker than a capture group
+    bare = tag.str.replace_all(rf"^{TAG}|(?:https?://| w/ |\[pic\]).*", "").str.strip_chars(" )")
+    return text.to_frame().select(bare).to_series()
 
 
 def without_tags(text: pl.Series) -> pl.Series:

@@ -15,10 +15,12 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 def bytes_of(strings: pl.Series) -> Ragged:
     """The UTF-8 of each string; a null has none."""
+    if strings.null_count() == len(strings):
+        return Ragged(np.frombuffer(b"", np.uint8), np.zeros(len(strings) + 1, np.int64))
     array = strings.to_arrow(compat_level=pl.CompatLevel.oldest())
     _, offsets, content = array.buffers()
     offsets = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
-    return Ragged(np.frombuffer(content, np.uint8), offsets.copy())
+    return Ragged(np.frombuffer(memoryview(content).toreadonly(), np.uint8), offsets.copy())
 
 
 @kernel
@@ -34,8 +36,6 @@ def hash_bytes(content: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 def keys_of(strings: pl.Series) -> np.ndarray:
     """The key of each string; that of a null is EMPTY."""
-    if strings.null_count() == len(strings):
-        return np.full(len(strings), EMPTY)
     content = bytes_of(strings)
     return hash_bytes(content.values, content.offsets)
 

@@ -13,7 +13,7 @@ from geocnn.features.sparse import Sparse
 from geocnn.features.tokens import tokenize
 
 LEAST_COVER = 0.1
-MOST_NAMES = 400  # a run of characters that more names share tells little, and costs much
+MOST_NAMES = 100  # a run of characters that more names share tells little, and costs much
 
 
 @dataclass(frozen=True)

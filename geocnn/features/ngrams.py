@@ -6,6 +6,7 @@ from geocnn.features.keys import EMPTY, join
 from geocnn.features.ragged import Ragged, kernel
 from geocnn.features.tokens import Tokens
 
+ACCENT = 0xCC  # the first of the two bytes of a combining accent, which people often leave out
 SPACE = np.uint64(ord(" "))
 
 
@@ -42,6 +43,8 @@ def _character_ngrams(content: np.ndarray, starts: np.ndarray, offsets: np.ndarr
                 continue
             characters[0], length = SPACE, 1
             for at in range(starts[token] + (first == ord("#")), starts[token + 1]):
+                if content[at] == ACCENT or (at and content[at - 1] == ACCENT):
+                    continue
                 if content[at] & 0xC0 == 0x80:  # a later byte of the same character
                     characters[length - 1] = characters[length - 1] << np.uint64(8) | np.uint64(content[at])
                 else:

@@ -23,9 +23,7 @@ class Svm:
     weights: Sparse  # [feature, class]
 
     @staticmethod
-    def fit(
-        matrix: Sparse, labels: np.ndarray, rows: np.ndarray, c: float, passes: int = 5, smallest: float = 0.01
-    ) -> "Svm":
+    def fit(matrix: Sparse, labels: np.ndarray, rows: np.ndarray, c: float, passes: int, smallest: float) -> "Svm":
         """Learn from these `rows` of the matrix. Weights below `smallest` are dropped."""
         classes, sizes = np.unique(labels[rows], return_counts=True)
         classes = classes[np.argsort(-sizes, kind="stable")[:MOST_CLASSES]]

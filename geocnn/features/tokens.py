@@ -1,58 +1,160 @@
-"""The one tokeniser. It cuts text much as the makers of the GloVe Twitter vectors did."""
+"""The one tokeniser. It cuts text much as the makers of the GloVe Twitter vectors did.
+
+Tokens are words, @handles, #hashtags, numbers, <url>, clitics (n't, 's), emoticons, runs of !?., and
+single emoji, signs or characters of a script that has no spaces. tests/plain.py has the same rules as one
+regular expression; this scanner is ten times as fast, and takes microseconds to start.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+from numba import njit
 
+from geocnn.features.folding import DIGIT, FLAG, LETTER, MARK, SPACE, UNSPACED, fold
 from geocnn.features.keys import bytes_of, hash_bytes
-from geocnn.features.ragged import Ragged, offsets_of
+from geocnn.features.ragged import Ragged, kernel
 
-MAX_CHARACTERS = 5000  # of one post
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-LETTER = rf"[\w--[{UNSPACED}]]"
-EMOTICON = r"[:;=]['-]?(?:[)(|]+|[dp/](?-u:\b))"
-TOKEN = "|".join(
-    [
-        "<url>|<3",
-        rf"@{LETTER}+(?:[.@]{LETTER}+)*|@\w+|#{LETTER}+",  # handles may have a host, as on Mastodon and Bluesky
-        r"[0-9]+(?:[.,:][0-9]+)+",
-        r"n't|'(?:s|m|d|re|ve|ll)(?-u:\b)",
-        rf"{LETTER}+",
-        EMOTICON,
-        r"[!?.]+",
-        r"\p{Regional_Indicator}{2}",  # a flag
-        r"\S\p{M}*",  # an emoji, a sign, or one character of a script that has no spaces
-    ]
-)
-# Skin tones, joiners and variation selectors would make a rare token of a common emoji.
-RESPELLINGS = {"’": "'", "n't": " n't", "n’t": " n't"} | dict.fromkeys("\u200b\u200d\ufe0e\ufe0f🏻🏼🏽🏾🏿", "")
+step = njit(cache=True, nogil=True, _nrt=False)  # allocates nothing, so passing it arrays costs nothing
 
 
 @dataclass(frozen=True)
 class Tokens:
-    """The tokens of many texts."""
+    """The tokens of many texts, end to end."""
 
-    words: pl.Series  # all of them, end to end
-    offsets: np.ndarray
-
-    @cached_property
-    def spelling(self) -> Ragged:
-        """The bytes of each token."""
-        return bytes_of(self.words)
+    spelling: Ragged  # the bytes of each token
+    offsets: np.ndarray  # where each text's tokens start
 
     @cached_property
     def keys(self) -> Ragged:
         return Ragged(hash_bytes(self.spelling.values, self.spelling.offsets), self.offsets)
 
+    @cached_property
+    def words(self) -> pl.Series:
+        buffers = map(pa.py_buffer, (self.spelling.offsets, self.spelling.values))
+        return pl.Series(pa.LargeStringArray.from_buffers(len(self.spelling), *buffers)).str.normalize("NFC")
+
 
 def tokenize(texts: pl.Series) -> Tokens:
     """Cut a whole column. A null has no tokens."""
-    if texts.null_count() == len(texts):
-        return Tokens(texts.clear(), np.zeros(len(texts) + 1, np.int64))
-    text = pl.first().str.head(MAX_CHARACTERS).str.normalize("NFKC").str.to_lowercase()
-    text = text.str.replace_all(r"(?:https?://|www\.|pic\.twitter\.com/)[!-~]*", " <url> ")
-    lists = texts.to_frame().select(text.str.replace_many(RESPELLINGS).str.extract_all(TOKEN)).to_series()
-    words = lists.explode(empty_as_null=False, keep_nulls=False)
-    return Tokens(words, offsets_of(lists.list.len().fill_null(0).to_numpy()))
+    content, ends, offsets = _scan(*fold(bytes_of(texts)))
+    return Tokens(Ragged(content, ends), offsets)
+
+
+@kernel
+def _scan(text: np.ndarray, kinds: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    content, ends, offsets = (
+        np.empty(len(text) * 5 // 4 + 5, np.uint8),
+        np.empty(len(text) + 1, np.int64),
+        np.zeros_like(rows),
+    )
+    ends[0] = size = count = 0
+    for row in range(len(rows) - 1):
+        at = rows[row]
+        while at < rows[row + 1]:
+            if kinds[at] == SPACE:
+                at += 1
+                continue
+            if _is_link(text, at):
+                while 32 < text[at] < 127:
+                    at += 1
+                for byte in b"<url>":
+                    content[size] = byte
+                    size += 1
+            else:
+                end = _token_end(text, kinds, at)
+                for place in range(at, end):
+                    content[np.uint64(size)] = text[np.uint64(place)]
+                    size += 1
+                at = end
+            count += 1
+            ends[count] = size
+        offsets[row + 1] = count
+    return content[:size], ends[: count + 1], offsets
+
+
+@step
+def _token_end(text: np.ndarray, kinds: np.ndarray, at: int) -> int:
+    first, then = text[at], at + 1
+    if kinds[at] == DIGIT:
+        end = at
+        while kinds[end] == DIGIT or (_among(text[end], b".,:") and kinds[end + 1] == DIGIT):
+            end += 1
+        return max(end, _word_end(text, kinds, then))
+    if kinds[at] == LETTER:
+        return at + 3 if _has(text, at, b"n't") else _word_end(text, kinds, then)
+    if _among(first, b"@#") and kinds[then] >= LETTER:
+        end = _word_end(text, kinds, then + 1)
+        while first == ord("@") and _among(text[end], b".@") and kinds[end + 1] >= LETTER:  # as on Mastodon or Bluesky
+            end = _word_end(text, kinds, end + 2)
+        return end
+    if first == ord("@") and kinds[then] == UNSPACED:
+        while kinds[then] >= UNSPACED:
+            then += 1
+        return then
+    if first == ord("'") and kinds[then] == LETTER:
+        end = _word_end(text, kinds, then + 1)
+        long = _has(text, then, b"re") or _has(text, then, b"ve") or _has(text, then, b"ll")
+        if (end == at + 2 and _among(text[then], b"smd")) or (end == at + 3 and long):
+            return end
+    if _among(first, b":;="):
+        mouth = then + _among(text[then], b"'-")
+        if _among(text[mouth], b")(|"):
+            return _run_end(text, mouth, b")(|")
+        if _among(text[mouth], b"dp/") and kinds[mouth + 1] < MARK:
+            return mouth + 1
+    if _among(first, b"!?."):
+        return _run_end(text, at, b"!?.")
+    if _has(text, at, b"<3"):
+        return at + 2
+    then = at + 5 if kinds[at] == FLAG and kinds[at + 4] == FLAG else then
+    while kinds[then] == MARK:
+        then += 1
+    return then
+
+
+@step
+def _word_end(text: np.ndarray, kinds: np.ndarray, at: int) -> int:
+    while kinds[np.uint64(at)] >= MARK:
+        at += 1
+    if text[at] == ord("'") and _has(text, at - 1, b"n't") and kinds[at - 2] >= MARK:
+        return at - 1
+    for scheme in (4, 5):  # a link may follow with no space before it
+        if text[at] == ord(":") and at > scheme and kinds[at - scheme - 1] >= MARK and _is_http(text, at - scheme):
+            return at - scheme
+    return at
+
+
+@step
+def _is_http(text: np.ndarray, at: int) -> bool:
+    return _has(text, at, b"http://") or _has(text, at, b"https://")
+
+
+@step
+def _is_link(text: np.ndarray, at: int) -> bool:
+    return _is_http(text, at) or _has(text, at, b"www.") or _has(text, at, b"pic.twitter.com/")
+
+
+@step
+def _run_end(text: np.ndarray, at: int, letters: bytes) -> int:
+    while _among(text[at], letters):
+        at += 1
+    return at
+
+
+@step
+def _among(byte: int, letters: bytes) -> bool:
+    found = False
+    for at in range(len(letters)):
+        found |= byte == letters[at]
+    return found
+
+
+@step
+def _has(text: np.ndarray, at: int, start: bytes) -> bool:
+    matched = 0
+    while matched < len(start) and text[at + matched] == start[matched]:
+        matched += 1
+    return matched == len(start)

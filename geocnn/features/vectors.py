@@ -16,7 +16,6 @@ import numpy as np
 from geocnn.config import Config
 from geocnn.errors import InputError
 from geocnn.features.ragged import Ragged
-from geocnn.features.tokens import EMOTICON
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,6 @@ FACES = {
     "|": "<neutralface>",
     "/": "<neutralface>",
 }
-_FACE = re.compile(EMOTICON.replace(r"(?-u:\b)", ""))
 
 
 def starting_vectors(words: list[str], posts: Ragged, config: Config) -> np.ndarray:
@@ -81,7 +79,7 @@ def spellings(word: str) -> list[str]:
         return [word[1:], "<hashtag>"]
     if word[0].isdigit():
         return [word, "<number>"]
-    if _FACE.fullmatch(word):
+    if len(word) > 1 and word[0] in ":;=" and word[-1] in FACES:
         return [FACES[word[-1]], word]
     if word[0] in "!?.":
         return [word, word[0]]

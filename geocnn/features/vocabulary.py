@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
-from geocnn.features.keys import Index, distinct_in_rows, keys_of
+from geocnn.features.keys import Index, distinct_in_rows
 from geocnn.features.ragged import Ragged
 from geocnn.features.tokens import Tokens
 
@@ -37,6 +36,5 @@ class Vocabulary:
 
     def spell(self, tokens: Tokens) -> list[str]:
         """The word of each row, given the tokens that the vocabulary was made of."""
-        words = tokens.words.unique()
-        rows = pl.Series(self.index.find(keys_of(words)))
-        return [*STAND_INS, *words.filter(rows >= 0).gather(rows.filter(rows >= 0).arg_sort())]
+        rows, first = np.unique(self.index.find(tokens.keys.values), return_index=True)
+        return [*STAND_INS, *tokens.words.gather(first[rows >= 0])]

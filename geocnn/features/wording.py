@@ -11,6 +11,8 @@ from geocnn.features.ragged import kernel
 from geocnn.features.sparse import Sparse
 from geocnn.features.svm import Svm
 
+PASSES = 5
+SMALLEST = 0.02  # of the SVM's weights that are kept
 SHARPNESS = 6  # makes an SVM's margins roughly log odds
 LEAST_SHARE = 0.03  # of a word's posts, for it to vote for their landmark
 
@@ -31,7 +33,11 @@ class Wording:
         words = matrix.columns.where(bag.is_word[matrix.columns.values])
         shares = Sparse.of_pairs(words.values, learned[words.rows], (matrix.width, int(labels.max()) + 1)).shares(1)
         telling = shares.holding(shares.values**2).where(shares.values > LEAST_SHARE)
-        return Wording(Svm.fit(matrix, labels, rows, c), telling, _log_odds(matrix, learned == AWAY, learned >= 0))
+        return Wording(
+            Svm.fit(matrix, labels, rows, c, PASSES, SMALLEST),
+            telling,
+            _log_odds(matrix, learned == AWAY, learned >= 0),
+        )
 
     def judge(self, matrix: Sparse) -> tuple[Opinion, Sparse, list[np.ndarray]]:
         """The SVM's opinion, the telling words' votes, and how far the n-grams point elsewhere."""
@@ -51,14 +57,13 @@ def _log_odds(matrix: Sparse, these: np.ndarray, those: np.ndarray) -> np.ndarra
 
 @kernel
 def _odds_summary(matrix: tuple, odds: np.ndarray) -> np.ndarray:
-    """[4, post]: the weighted sum of a post's log odds, the highest, the lowest, and how much of it is known."""
+    """[3, post]: the weighted sum of a post's log odds, the highest, and the lowest."""
     offsets, columns, values = matrix
-    summary = np.zeros((4, len(offsets) - 1), np.float32)
+    summary = np.zeros((3, len(offsets) - 1), np.float32)
     for post in range(len(offsets) - 1):
-        total = high = low = known = np.float32(0)
+        total = high = low = np.float32(0)
         for at in range(offsets[post], offsets[post + 1]):
             one = odds[columns[at]]
             total, high, low = total + one * values[at], max(high, one), min(low, one)
-            known += values[at] * values[at]
-        summary[0, post], summary[1, post], summary[2, post], summary[3, post] = total, high, low, known
+        summary[0, post], summary[1, post], summary[2, post] = total, high, low
     return summary

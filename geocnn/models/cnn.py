@@ -20,6 +20,7 @@ from geocnn.features.vectors import starting_vectors
 from geocnn.features.vocabulary import Vocabulary
 from geocnn.models.base import Batch, landmarks_with_posts
 from geocnn.models.parts.convolution import Convolution
+from geocnn.models.parts.linear import Linear
 from geocnn.models.parts.noise import Dropout, chance
 from geocnn.models.parts.words import WordModel, WordTables
 
@@ -47,7 +48,7 @@ class Cnn(WordModel):
         self.convolutions = nn.ModuleDict({name: Convolution(config, tables.dimensions) for name in branches})
         pooled = len(branches) * len(config.widths) * config.filters
         self.dropout = Dropout(config.dropout)
-        self.output = nn.Linear(pooled + sum(self.one_hots.values()), len(tables.landmarks))
+        self.output = Linear(pooled + sum(self.one_hots.values()), len(tables.landmarks))
 
     @classmethod
     def prepare(cls, config: Config, data: Dataset) -> Self:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from geocnn.config import Config
 from geocnn.models.base import Batch
+from geocnn.models.parts.linear import Linear
 from geocnn.models.parts.noise import Dropout
 from geocnn.models.parts.pooling import max_over_windows
 from geocnn.models.parts.words import WordModel, WordTables, distinct
@@ -21,7 +22,7 @@ class OneHotCnn(WordModel):
         nn.init.normal_(self.filters.weight, std=0.01)
         self.bias = nn.Parameter(torch.zeros(len(config.widths) * config.filters))
         self.dropout = Dropout(config.dropout)
-        self.output = nn.Linear(len(self.bias), len(tables.landmarks))
+        self.output = Linear(len(self.bias), len(tables.landmarks))
 
     def forward(self, batch: Batch) -> Tensor:
         posts, table = self.text(batch), self.filters.weight.detach()

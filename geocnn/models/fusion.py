@@ -34,12 +34,13 @@ from geocnn.features.visits import Visits
 from geocnn.features.wording import Wording
 from geocnn.models.base import NONE, REST, Batch, Model, Teach
 from geocnn.models.cnn import Cnn, CnnTables
+from geocnn.models.parts.linear import Linear
 from geocnn.threads import threaded_map
 
 FOLDS = 4
 FUTURES = ((0.55, 0.85), (0.7, 1.0), (0.85, 1.0))  # stretches of the time line, each told from all before it
 LESSONS = 16_000  # posts held out in each way, at most
-UNWORDED = 0.05
+UNWORDED = 0.03  # of the smaller landmarks, hidden from the n-grams in each fold
 STEP = 512  # posts whose features fit in the cache
 CNN_EPOCHS = 12
 
@@ -77,11 +78,9 @@ class Fusion(Model):
         self.knows_elsewhere, hidden = tables.knows_elsewhere, config.hidden
         self.cnn = Cnn(_cnn_config(config), tables.cnn).requires_grad_(False) if tables.cnn else None
         self.pairs, self.posts = Standardise(tables.pair_features), Standardise(tables.post_features)
-        self.of_pair, self.of_post = nn.Linear(tables.pair_features, hidden), nn.Linear(tables.post_features, hidden)
-        self.score = nn.Sequential(
-            nn.Linear(hidden, hidden // 2 + 1), nn.ReLU(inplace=True), nn.Linear(hidden // 2 + 1, 1)
-        )
-        self.ends = nn.Linear(2 * hidden, 2)  # elsewhere, and the landmarks off the shortlist
+        self.of_pair, self.of_post = Linear(tables.pair_features, hidden), Linear(tables.post_features, hidden)
+        self.score = nn.Sequential(Linear(hidden, hidden // 2 + 1), nn.ReLU(inplace=True), Linear(hidden // 2 + 1, 1))
+        self.ends = Linear(2 * hidden, 2)  # elsewhere, and the landmarks off the shortlist
 
     @classmethod
     def prepare(cls, config: Config, data: Dataset) -> Self:
@@ -116,13 +115,15 @@ class Fusion(Model):
         matrix = _matrix(whole.bag, posts, data.timezone) if whole.wording else None
         others = data.posts.filter(pl.col("fate") == CHECK_IN)
         blank = replace(whole, visits=Visits(whole.visits.fields), graph=whole.graph.emptied())
+        landmarks, sizes = np.unique(labels, return_counts=True)
         lessons, random = [], np.random.default_rng(config.seed)
         for known, held, end in holdouts(posts, config.seed):
             past = replace(data, posts=pl.concat([posts[known], others])).until(end)
             evidence = blank.extended(past)
             if matrix is not None:
                 # A few landmarks are known by their visits alone, as are those that `geocnn update` adds.
-                worded = known[~np.isin(labels[known], np.flatnonzero(random.random(data.landmarks.height) < UNWORDED))]
+                hidden = landmarks[(random.random(len(sizes)) < UNWORDED) & (sizes < len(labels) * UNWORDED)]
+                worded = known[~np.isin(labels[known], hidden)]
                 evidence = replace(
                     evidence,
                     wording=Wording.fit(whole.bag, matrix, labels, worded if len(worded) else known, config.svm_c),

@@ -60,7 +60,7 @@ class Vit(Model):
 
     def forward(self, batch: Batch) -> Tensor:
         venues = self.candidates(batch)
-        logits = np.repeat(self._tie_break[venues], len(batch["key"]), axis=0)
+        logits = np.repeat(self.tie_break[venues], len(batch["key"]), axis=0)
         reached = np.zeros(logits.shape, bool)
         for feature, weight, values in zip(
             self.tables.features, self.tables.weights, self._values(batch, venues), strict=True
@@ -124,7 +124,7 @@ class Vit(Model):
             yield feature.values(graph, graph.walk(batch["start"], feature.path), venues, self.config)
 
     @cached_property
-    def _tie_break(self) -> np.ndarray:
+    def tie_break(self) -> np.ndarray:
         links = [self.tables.graph.links[name] for name in ("checkin", "tip")]
         visits = sum(np.bincount(link.columns.values, link.values, link.width) for link in links)
         return (TIE_BREAK * np.log1p(visits)).astype(np.float32)

@@ -1,6 +1,7 @@
 """The one Lightning harness, which trains every model."""
 
 import logging
+import os
 import warnings
 from copy import deepcopy
 from pathlib import Path
@@ -12,6 +13,8 @@ import numpy as np
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities import rank_zero_only
 from rich.console import Console
 from rich.progress import Progress as Bar
 from torch.nn.functional import cross_entropy
@@ -19,7 +22,7 @@ from torch.nn.functional import cross_entropy
 from geocnn.data.dataset import Dataset
 from geocnn.models.base import Batch, Model, take
 from geocnn.ranking import rank
-from geocnn.training.optimizers import optimizers_of
+from geocnn.training.optimizers import optimizers_of, word_tables
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +35,7 @@ class Harness(lightning.LightningModule):
         super().__init__()
         self.model, self.config, self.examples = model, model.config, examples
         # A running mean of the weights is what is scored and kept: it has less of the last batches' noise.
-        self.averaged = deepcopy(model, {id(model.tables): model.tables})
+        self.averaged = deepcopy(model, {id(model.tables): model.tables}).requires_grad_(False)
         self.automatic_optimization = False  # there are two optimisers
         self.losses: list[torch.Tensor] = []
         if val:
@@ -49,7 +52,8 @@ class Harness(lightning.LightningModule):
         )
 
     def training_step(self, step: int) -> None:
-        batch = take(self.examples, self.batches[step])
+        rows = self.batches[step]
+        batch = take(self.examples, rows[self.global_rank % len(rows) :: self.trainer.world_size])
         loss = cross_entropy(
             self.model(batch), self.model.tensor(batch["target"]), label_smoothing=self.config.label_smoothing
         )
@@ -84,7 +88,9 @@ class Progress(lightning.Callback):
 
     def __init__(self) -> None:
         console = Console(stderr=True)
-        self.bar = Bar(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+        self.bar = Bar(
+            console=console, transient=True, disable=not (console.is_terminal and is_chief()), redirect_stdout=False
+        )
         self.task, self.scores = self.bar.add_task(""), ""
 
     def on_train_epoch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
@@ -127,7 +133,9 @@ def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs:
     progress = Progress()
     trainer = lightning.Trainer(
         accelerator="cuda" if torch.cuda.is_available() else "cpu",
-        devices=1,
+        devices=model.config.devices if learns else 1,
+        num_nodes=model.config.nodes if learns else 1,
+        strategy=_strategy(model),
         max_epochs=epochs,
         callbacks=[progress, *([stopping, best] if val else []), latest],
         logger=CSVLogger(folder, name="logs"),
@@ -148,13 +156,25 @@ def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs:
         checkpoint = folder / "latest.ckpt"
         steps = range(-(-len(harness.examples["target"]) // model.config.batch_size))
         trainer.fit(harness, steps, [0], ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
-    if val:
+    if val and trainer.is_global_zero:
         kept = torch.load(folder / "best.ckpt", map_location="cpu", weights_only=True)
         harness.load_state_dict(kept["state_dict"])
         epochs = kept["epoch"] + 1
     model.load_state_dict(harness.averaged.state_dict())
     model.cpu().eval()
-    return epochs
+    return trainer.strategy.broadcast(epochs)
+
+
+def is_chief() -> bool:
+    """Of the processes that train together, each running the same command, one reports and saves."""
+    return rank_zero_only.rank == 0 and not int(os.environ.get("NODE_RANK", 0))  # type: ignore[attr-defined]
+
+
+def _strategy(model: Model) -> DDPStrategy | str:
+    if model.config.devices * model.config.nodes == 1 or not list(model.parameters()):
+        return "auto"
+    # NCCL cannot add up the sparse gradients of a table of words.
+    return DDPStrategy(process_group_backend="gloo" if word_tables(model) else None)
 
 
 def _teach(part: Model, data: Dataset) -> None:

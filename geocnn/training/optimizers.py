@@ -33,8 +33,12 @@ class RowAdam(torch.optim.Optimizer):
                     whole.index_copy_(0, rows, part)
 
 
+def word_tables(model: Model) -> list[Any]:
+    return [module.weight for module in model.modules() if getattr(module, "sparse", False)]
+
+
 def optimizers_of(model: Model) -> list[torch.optim.Optimizer]:
-    tables = [module.weight for module in model.modules() if getattr(module, "sparse", False)]
+    tables = word_tables(model)
     dense = [parameter for parameter in model.parameters() if not any(parameter is table for table in tables)]
     optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(dense, model.config.learning_rate, fused=True)]
-    return [*optimizers, RowAdam(tables, model.config.word_learning_rate)] if tables else optimizers  # type: ignore[arg-type]
+    return [*optimizers, RowAdam(tables, model.config.word_learning_rate)] if tables else optimizers

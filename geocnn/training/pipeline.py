@@ -18,7 +18,7 @@ from geocnn.outcomes import DEPTH, Outcomes
 from geocnn.profile import Profile, traits_of
 from geocnn.run_folder import About, check_free, save_run
 from geocnn.training.calibration import temperature
-from geocnn.training.harness import fit
+from geocnn.training.harness import fit, is_chief
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +53,8 @@ def train(config: Config, name: str, out: Path, *, resume: bool = False, overwri
         model = _prepare(config, data)
         fit(model, data, None, work.folder("refit"), epochs)
 
+    if not is_chief():
+        return
     parts = {
         "model": Learned.of(model),
         "val": Outcomes.joined(vals),
@@ -74,6 +76,8 @@ class _Checkpoints:
 
     def __init__(self, out: Path, job: str, resume: bool) -> None:
         self.path, self.job = out.resolve().with_name(f"{out.resolve().name}.partial"), job
+        if not is_chief():
+            return
         if not (self.path / "job").exists():
             if self.path.exists():
                 raise InputError(f"{self.path}: this is in the way of the checkpoints; give another --out")
@@ -84,7 +88,7 @@ class _Checkpoints:
             raise InputError(f"{self.path}: begun with other settings or data; repeat that command, or drop --resume")
 
     def folder(self, name: str) -> Path:
-        if not self.path.exists():
+        if is_chief() and not self.path.exists():
             self.path.mkdir(parents=True)
             (self.path / "job").write_text(self.job)
         return self.path / name

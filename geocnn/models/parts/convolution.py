@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from numba import njit
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
 from geocnn.config import Config
 from geocnn.features.ragged import Ragged
+from geocnn.models.parts.linear import linear
 from geocnn.models.parts.pooling import max_over_windows
 from geocnn.models.parts.words import distinct
 

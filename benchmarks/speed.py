@@ -1,0 +1,329 @@
+"""Time geocnn beside its peers, and print ratios and peak memory. Every measure runs in a process of its own."""
+
+import argparse
+import json
+import multiprocessing
+import os
+import resource
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+from benchmarks import inputs, peers
+from geocnn.config import Labelling, load_config
+from geocnn.data.dataset import load_dataset
+from geocnn.data.demo import demo_city
+from geocnn.data.labels import label
+from geocnn.data.posts import PostReader
+from geocnn.data.writing import write_table
+
+CORES = len(os.sched_getaffinity(0))
+MILLION = 1_000_000
+
+
+def seconds(work, repeats=1):
+    """The median of some runs."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return median(times)
+
+
+def _with_peak(measure, *arguments):
+    value = measure(*arguments)
+    own = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    return value, max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) / 1e6
+
+
+def apart(measure, *arguments):
+    """The measure's value and its peak memory in GB."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, measure, *arguments).result()
+
+
+def report(work, ours, peer="", theirs=None, unit="posts/s"):
+    """A row of the table. The ratio is how many times as fast geocnn is."""
+
+    def cell(value, peak):
+        return f"{value:,.0f} {unit}, {peak:.2f} GB" if value >= 100 else f"{value:.3g} {unit}, {peak:.2f} GB"
+
+    ratio = f"{(ours[0] / theirs[0]) ** (1 if unit.endswith('/s') else -1):.2f}x" if theirs else ""
+    print(f"| {work} | {cell(*ours)} | {peer} | {cell(*theirs) if theirs else ''} | {ratio} |", flush=True)
+
+
+def split_of(config, **settings):
+    config = load_config(config, **settings)
+    return config, next(load_dataset(config).folds(config))
+
+
+def command(*words):
+    return seconds(lambda: subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True))
+
+
+def load(run):
+    from geocnn import Geotagger
+
+    return Geotagger.load(run)
+
+
+# Predicting, from real posts.
+
+
+def python_rate(run, posts, count):
+    tagger, table = load(run), pl.read_parquet(posts, n_rows=count).to_pandas()
+    tagger.predict(table[:10], top=5)
+    return count / seconds(lambda: tagger.predict(table, top=5))
+
+
+def command_rate(run, posts, count):
+    return count / command("-m", "geocnn", "predict", run, posts, "--top", 5, "--out", posts.with_name("out.csv"))
+
+
+def latency_ms(run, posts, as_record):
+    tagger, table = load(run), pl.read_parquet(posts, n_rows=1000)
+    items = iter(json.loads(table.write_json()) if as_record else table["text"].to_list())
+    return 1000 * seconds(lambda: tagger.predict(next(items), top=5), 1000)
+
+
+def start_up(*words):
+    return median(command(*words) for _ in range(5))
+
+
+def peer_rate(kind, city, posts, count, start):
+    """Fit, wait for the other processes, and predict."""
+    _, data = split_of("fusion", **city)
+    peer, table = kind(data.timezone), pl.read_parquet(posts, n_rows=count)
+    fitting = seconds(lambda: peer.fit(data.part("train").labelled))
+    if start:
+        start.wait()
+    return fitting, count / seconds(lambda: [peer.rank(piece) for piece in table.iter_slices(10_000)])
+
+
+def fasttext_rate(city, posts):
+    """It predicts on one thread, so it gets a process for each core."""
+    spawn = multiprocessing.get_context("spawn")
+    with spawn.Manager() as manager, ProcessPoolExecutor(CORES, spawn) as pool:
+        start = manager.Barrier(CORES)
+        tasks = [pool.submit(peer_rate, peers.FastText, city, posts, 100_000, start) for _ in range(CORES)]
+        return sum(task.result()[1] for task in tasks)
+
+
+def training_seconds(config, out, settings):
+    import geocnn.training.pipeline  # noqa: F401 - importing is not training
+
+    return seconds(lambda: inputs.trained(config, out, **settings))
+
+
+def predicting(city, work):
+    city = inputs.city_settings(city) | {"split": "split"}
+    reader = PostReader()
+    posts = inputs.distinct_posts(reader.whole(reader.files([city["posts"]])), MILLION)
+    for name, table in (("posts.parquet", posts), ("posts.csv", posts), ("ten.csv", posts.head(10))):
+        write_table([table], work / name)
+    posts, runs = (
+        work / "posts.parquet",
+        {name: work / name for name in ("cnn_meta", "fusion", "mnb_3gram", "mlp_bow", "cnn_1hot", "vit")},
+    )
+    fits = {name: apart(training_seconds, name, run, city | {"vectors": "corpus"}) for name, run in runs.items()}
+    fasttext, ((svm_fit, svm_rate), svm_peak) = (
+        apart(fasttext_rate, city, posts),
+        apart(peer_rate, peers.Svm, city, posts, 30_000, None),
+    )
+    torch = apart(start_up, "-c", "import torch")
+
+    for name, run in runs.items():
+        chief = name in ("cnn_meta", "fusion")
+        python = apart(python_rate, run, posts, MILLION if name == "cnn_meta" else 200_000)
+        report(f"{name}, raw posts to top 5, Python", python, "fastText", fasttext)
+        if name == "fusion":
+            report("the same", python, "SVM", (svm_rate, svm_peak))
+            report("fusion, all of training", fits[name], "SVM, one fit", (svm_fit, svm_peak), "s")
+        if chief:
+            report(
+                f"{name}, the command on a million rows",
+                apart(command_rate, run, work / "posts.csv", MILLION),
+                "fastText",
+                fasttext,
+            )
+            report(f"{name}, one text", apart(latency_ms, run, posts, False), unit="ms")
+            report(f"{name}, one record", apart(latency_ms, run, posts, True), unit="ms")
+            report(
+                f"{name}, the command on ten rows",
+                apart(start_up, "-m", "geocnn", "predict", run, work / "ten.csv"),
+                "import torch",
+                torch,
+                "s",
+            )
+    report("evaluate, six runs", apart(start_up, "-m", "geocnn", "evaluate", *runs.values()), unit="s")
+
+
+# The CNN at the size of Lim et al.'s data.
+
+
+def _cnn(settings):
+    from geocnn.models.cnn import Cnn
+
+    config, data = split_of("cnn_meta", **settings, vectors="random", batch_size=256)
+    return Cnn.prepare(config, data.part("train")), data
+
+
+def cnn_training_rate(settings):
+    """A whole epoch through the harness, with its encoding, validation and checkpoints."""
+    from geocnn.training.harness import fit
+
+    model, data = _cnn(settings)
+    with TemporaryDirectory() as folder:
+        return data.part("train").labelled.height / seconds(
+            lambda: fit(model, data.part("train"), data.part("val"), Path(folder), 1)
+        )
+
+
+def plain_training_rate(settings, device):
+    import torch
+
+    from geocnn.models.base import take
+    from tests.plain import PlainCnn
+
+    model, data = _cnn(settings)
+    plain, examples = PlainCnn(model).to(device), model.examples(data.part("train"), None)
+    adam, random = torch.optim.Adam(plain.parameters()), np.random.default_rng(0)
+
+    def step():
+        batch = take(examples, random.integers(len(examples["target"]), size=256))
+        loss = torch.nn.functional.cross_entropy(plain(batch), torch.from_numpy(batch["target"]).to(device))
+        loss.backward()
+        adam.step()
+        adam.zero_grad()
+        loss.item()
+
+    return 256 / seconds(step, 40)
+
+
+def encoded_rate(settings, plain, device):
+    import torch
+
+    from geocnn.models.base import take
+    from geocnn.ranking import rank
+    from tests.plain import PlainCnn
+
+    model, data = _cnn(settings)
+    batch, reference = model.eval().to(device).encode(data.labelled), PlainCnn(model).eval().to(device)
+    if not plain:
+        return data.labelled.height / seconds(lambda: rank(model, batch, 5))
+    starts = iter(range(0, data.labelled.height, 256))
+    with torch.no_grad():
+        return 256 / seconds(
+            lambda: reference(take(batch, np.arange(256) + next(starts))).softmax(1).topk(5).indices.cpu(), 60
+        )
+
+
+def cnn(_, work):
+    import torch
+
+    settings, device = inputs.generated(work, inputs.LIM), "cuda" if torch.cuda.is_available() else "cpu"
+    report(
+        f"cnn_meta, training on {device}",
+        apart(cnn_training_rate, settings),
+        "plain CNN",
+        apart(plain_training_rate, settings, device),
+    )
+    ours, plain = (apart(encoded_rate, settings, plain, device) for plain in (False, True))
+    report(f"cnn_meta, ready ids to top 5 on {device}", ours, "plain CNN", plain)
+
+
+def fusion(_, work):
+    report(
+        "fusion, training on 266,931 posts",
+        apart(training_seconds, "fusion", work / "run", inputs.generated(work, inputs.LIM)),
+        unit="s",
+    )
+
+
+# VIT at the size of Cao et al.'s data.
+
+
+def vit_rates(settings):
+    from geocnn.geotagger import Geotagger
+    from geocnn.models.vit import Vit
+    from geocnn.run_folder import About
+    from tests.plain import PlainVit
+
+    config, data = split_of("vit", **settings)
+    start = time.perf_counter()
+    model = Vit.prepare(config, data.part("train"))
+    training = time.perf_counter() - start
+    tagger = Geotagger(model, data.landmarks, About("vit", config, data.timezone, 1.0, 1, 0, False))
+    posts, plain, found = data.part("test").labelled.head(10_000), PlainVit(model), {}
+    ours = posts.height / seconds(lambda: found.update(ours=tagger.rank_all(posts, 20).landmarks))
+    theirs = 200 / seconds(lambda: found.update(plain=[plain.scores(post) for post in posts.head(200).iter_slices(1)]))
+    for ranked, scores in zip(
+        found["ours"], found["plain"], strict=False
+    ):  # the same top 20, but for the order of ties
+        np.testing.assert_allclose(scores[ranked], np.sort(scores)[::-1][:20], atol=1e-3)
+    return training, ours, theirs
+
+
+def vit(_, work):
+    (training, ours, plain), peak = apart(vit_rates, inputs.generated(work, inputs.CAO, network=True))
+    report("vit, training", (training, peak), unit="s")
+    report("vit, ranking 19,084 venues", (ours, peak), "a post at a time", (plain, peak))
+
+
+# Reading.
+
+
+def labelling_rate(path, landmarks):
+    reader = PostReader()
+    return MILLION / seconds(lambda: label(reader.whole(reader.files([path])), landmarks, Labelling()))
+
+
+def json_loop_rate(path):
+    def pick(line):
+        tweet = json.loads(line)
+        user, point = tweet["user"], (tweet.get("coordinates") or {}).get("coordinates", (None, None))
+        text = tweet.get("extended_tweet", {}).get("full_text") or tweet["text"]
+        flags = "extended_entities" in tweet, "retweeted_status" in tweet
+        return (
+            tweet["id_str"],
+            user["id_str"],
+            tweet["created_at"],
+            text,
+            tweet.get("source"),
+            user["location"],
+            *flags,
+            *point,
+        )
+
+    with path.open() as file:
+        return MILLION / seconds(lambda: list(map(pick, file)))
+
+
+def reading(_, work):
+    city, path = demo_city(MILLION, landmarks=242, words=100_000), work / "tweets.jsonl"
+    for whole in (True, False):
+        with path.open("w") as file:
+            file.writelines(inputs.tweet(post, whole) + "\n" for post in city.posts.iter_rows(named=True))
+        name = f"reading and labelling a million tweets of {path.stat().st_size / 1e9:.1f} kB"
+        report(name, apart(labelling_rate, path, city.landmarks), "json.loads loop", apart(json_loop_rate, path))
+
+
+SUITES = {suite.__name__: suite for suite in (predicting, cnn, fusion, vit, reading)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("city", help="a folder with posts.csv, which has a split column, and landmarks.csv")
+    parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
+    given = parser.parse_args()
+    print(f"| work, on {CORES} cores | geocnn | peer | the peer's | ratio |\n|---|--:|---|--:|--:|")
+    for name in given.only:
+        with TemporaryDirectory() as folder:
+            SUITES[name](given.city, Path(folder))
