@@ -25,9 +25,12 @@ def _tagger(run: str, manifest: bytes) -> Geotagger:
 
 def _predict_file(
     run: str, manifest: bytes, path: str, reader: PostReader, asked: Answering
-) -> tuple[pl.DataFrame, PostReader]:
+) -> tuple[pl.DataFrame, PostReader] | InputError:
     reader = deepcopy(reader)
-    return pl.concat(_tagger(run, manifest).stream(reader, reader.file(path, numbered=False), asked)), reader
+    try:
+        return pl.concat(_tagger(run, manifest).stream(reader, reader.file(path, numbered=False), asked)), reader
+    except InputError as error:
+        return error  # raised here, it would fill the worker's log with a traceback
 
 
 def predict_on(
@@ -44,9 +47,12 @@ def predict_on(
 
     def finish(path: str, task: Future) -> pl.DataFrame:
         try:
-            table, used = task.result()
+            result = task.result()
         except KilledWorker:
             raise InputError(f"{path}: several workers died on this file; split it, or give them more memory") from None
+        if isinstance(result, InputError):
+            raise result
+        table, used = result
         numbers = (pl.col("rank") == 1).cum_sum().cast(pl.Int64) + reader.rows - 1
         reader.absorb(used)
         return table.with_columns(pl.col("id").fill_null(numbers.cast(pl.String)))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import Field, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 from zoneinfo import available_timezones
@@ -169,6 +169,10 @@ class Config(Training, Architecture, Labelling, Reading, NetworkFiles, Data):
             raise InputError("give both --posts and --landmarks, or neither for the demo city")
         if max(self.widths) > self.max_tokens:
             raise InputError(f"widths: {max(self.widths)} is more than max_tokens ({self.max_tokens})")
+
+
+def help_of(setting: Field) -> str:
+    return get_args(setting.type)[-1]
 
 
 def settings(kind: type[Settings], values: Mapping[str, Any]) -> Settings:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from geocnn.data.dataset import AWAY
-from geocnn.features.ragged import kernel
+from geocnn.features.compiled import kernel
 from geocnn.features.sparse import top_of
 from geocnn.models.base import NONE, REST, Batch, Model, take
 

@@ -122,7 +122,7 @@ class RunFolder:
             raise self._damaged(MANIFEST, str(error)) from None
         if newer:
             raise InputError(
-                f"{path}: saved in the newer format {manifest['format']}, and this geocnn reads up to {FORMAT}; upgrade geocnn"
+                f"{path}: saved in the newer format {manifest['format']}; upgrade geocnn, which reads up to {FORMAT}"
             )
         self.landmarks = pl.DataFrame(json.loads(self.read("landmarks.json")), schema=LANDMARK_TYPES)
 

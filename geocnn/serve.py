@@ -15,7 +15,7 @@ from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import HTMLResponse
 
 from geocnn import __version__, web
-from geocnn.config import Answering, Reading, split_settings
+from geocnn.config import Answering, Reading, help_of, split_settings
 from geocnn.data.formats.json_lines import DECODER, TOO_DEEP
 from geocnn.data.posts import PostReader
 from geocnn.errors import InputError
@@ -40,9 +40,9 @@ OPENAPI = {
             {
                 "name": name,
                 "in": "query",
-                "description": field.type.__metadata__[-1],
+                "description": help_of(field),
                 "schema": {"type": "string"} if name == "area" else msgspec.json.schema(field.type),
-            }  # type: ignore[union-attr]
+            }
             for name, field in OPTIONS.items()
         ),
     ],

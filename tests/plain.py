@@ -93,7 +93,7 @@ def plain_tokens(text):
 
 
 class PlainVit:
-    """VIT's scores for one post that is not in its graph: a vector along each path, and a k-d tree for each distance."""
+    """VIT's scores for one unseen post: a vector along each path, and a k-d tree for each distance."""
 
     def __init__(self, fast):
         self.fast, self.graph = fast, fast.tables.graph

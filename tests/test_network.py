@@ -254,7 +254,8 @@ def test_cutting_tags(text, expected):
 def test_the_papers_labels(geocnn, write):
     venues = write(
         "venues.csv",
-        "id,name,lat,lon\nnear,Corner Shop,1.0001,5\nfar,The Academy of Life Sciences Hall,1.0007,5\nout,Tower,1.0009,5\n",
+        "id,name,lat,lon\nnear,Corner Shop,1.0001,5\n"
+        "far,The Academy of Life Sciences Hall,1.0007,5\nout,Tower,1.0009,5\n",
     )
     posts = write(
         "posts.csv",

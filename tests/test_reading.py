@@ -70,7 +70,8 @@ def test_a_tsv_needs_no_quoting(write):
 
 
 def test_cells_that_other_tools_get_wrong(write):
-    content = 'id,user_id,text,landmark_id,lat,lon\n1.1E+18,1.2E+18,bare\rreturn,77.0,0,0\n007,NA,a \\n b &amp;lt;,NA,NA,NA\n3,u,5" nail,,41.5°S,173 E\n'
+    content = "id,user_id,text,landmark_id,lat,lon\n1.1E+18,1.2E+18,bare\rreturn,77.0,0,0\n"
+    content += '007,NA,a \\n b &amp;lt;,NA,NA,NA\n3,u,5" nail,,41.5°S,173 E\n'
     assert read(write("a.csv", content)).select("id", "user_id", "text", "landmark_id", "lat").rows() == [
         ("1.1E+18", None, "bare\rreturn", "77", None),
         ("007", None, "a \\n b &lt;", None, None),
@@ -86,11 +87,26 @@ def test_half_an_emoji_is_no_error(write, copies):
 @pytest.mark.parametrize(
     "spelling",
     [
-        "2022-03-14T18:05:00Z", "2022-03-14 18:05", "2022-03-15T07:05:00.123+13:00", "2022-03-14 13:05:00-0500", "2022-03-14 18:05:00 UTC",
-        "Mon Mar 14 19:05:00 +0100 2022", "Mon, 14 Mar 2022 18:05:00 GMT", "March 14, 2022 at 6:05 PM", "14th March 2022 18:05", "14-Mar-22 18:05",
-        "14/03/2022 18:05", "3/14/22 6:05 pm", "14.03.2022 18:05:00", "2022/3/14 18:05", "1647281100", "1647281100000", "1647281100.0", "44634.753472222",
+        "2022-03-14T18:05:00Z",
+        "2022-03-14 18:05",
+        "2022-03-15T07:05:00.123+13:00",
+        "2022-03-14 13:05:00-0500",
+        "2022-03-14 18:05:00 UTC",
+        "Mon Mar 14 19:05:00 +0100 2022",
+        "Mon, 14 Mar 2022 18:05:00 GMT",
+        "March 14, 2022 at 6:05 PM",
+        "14th March 2022 18:05",
+        "14-Mar-22 18:05",
+        "14/03/2022 18:05",
+        "3/14/22 6:05 pm",
+        "14.03.2022 18:05:00",
+        "2022/3/14 18:05",
+        "1647281100",
+        "1647281100000",
+        "1647281100.0",
+        "44634.753472222",
     ],
-)  # fmt: skip
+)
 def test_spellings_of_a_time(spelling, write):
     table = read(write("a.tsv", f"text\tdate\na\t{spelling}\nb\t\n"))
     assert table["created_at"].to_list() == [datetime(2022, 3, 14, 18, 5, tzinfo=UTC), None]

@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 from geocnn import __version__
-from geocnn.config import DEFAULT_CONFIG, Answering, Config, Labelling, NetworkFiles, Reading, Scope
+from geocnn.config import DEFAULT_CONFIG, Answering, Config, Labelling, NetworkFiles, Reading, Scope, help_of
 from geocnn.errors import InputError, suggest
 
 DEVICE = "cpu or cuda [cpu]"
@@ -24,7 +24,7 @@ def _add_settings(parser: ArgumentParser, *kinds: type, greedy: bool = False) ->
     for kind in kinds:
         group = parser.add_argument_group(kind.__doc__)
         for field in fields(kind):
-            flag, about = field.name.replace("_", "-"), field.type.__metadata__[-1]  # type: ignore[union-attr]
+            flag, about = field.name.replace("_", "-"), help_of(field)
             if isinstance(field.default, bool):
                 switch: dict[str, Any] = (
                     {"nargs": "?", "const": True, "metavar": "true|false"} if greedy else {"action": "store_true"}

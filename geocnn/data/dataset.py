@@ -15,7 +15,7 @@ from geocnn.data.labels import CHECK_IN, ELSEWHERE, REPEATED, REPOST, label
 from geocnn.data.landmarks import points_of, read_landmarks
 from geocnn.data.network import Network, read_tables
 from geocnn.data.posts import PostReader
-from geocnn.data.splits import RULES, assign_folds, assign_split
+from geocnn.data.splits import PARTS, RULES, assign_folds, assign_split
 from geocnn.data.venue_tags import without_tags
 from geocnn.errors import InputError
 
@@ -65,10 +65,8 @@ class Dataset:
             data = replace(self, posts=self.posts.with_columns(split=split))
             sizes = Counter(data.labelled["split"])
             blank = f"; {sizes[None]:,} with a blank {config.split} are not used" if sizes[None] else ""
-            log.info(
-                f"Split ({config.split}): {sizes['train']:,} train, {sizes['val']:,} val, {sizes['test']:,} test{blank}."
-            )
-            for name in ("train", "val", "test"):
+            log.info(f"Split ({config.split}): {', '.join(f'{sizes[name]:,} {name}' for name in PARTS)}{blank}")
+            for name in PARTS:
                 if not sizes[name]:
                     raise InputError(
                         f"{', '.join(config.posts)}: --split {config.split} leaves no labelled {name} rows"

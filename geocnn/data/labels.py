@@ -67,7 +67,8 @@ def _check_overlap(points: np.ndarray, metres: np.ndarray, targets: np.ndarray, 
         if geo.nearest(points[:, ::-1], targets)[1].min() <= NOWHERE_NEAR_M:
             raise InputError(f"{files}: latitude and longitude are swapped in the posts or in the landmarks")
         raise InputError(
-            f"{files}: the posts are nowhere near the landmarks (the closest is {metres.min() / 1000:,.0f} km away); are they of the same city?"
+            f"{files}: the posts are nowhere near the landmarks "
+            f"(the closest is {metres.min() / 1000:,.0f} km away); are they of the same city?"
         )
 
 

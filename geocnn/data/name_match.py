@@ -17,7 +17,7 @@ def _content_words(texts: pl.Series) -> pl.Series:
 
 
 def named_venues(posts: pl.DataFrame, landmarks: pl.DataFrame) -> pl.Series:
-    """For each post, the venue in reach with at least half of its name in the text: the best named, then the nearest."""
+    """For each post, a venue in reach with half its name or more in the text: the best named, then the nearest."""
     from scipy.spatial import KDTree
 
     near = KDTree(points_of(posts)).sparse_distance_matrix(

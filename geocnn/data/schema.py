@@ -108,7 +108,8 @@ POSTS = Schema(
         "source": "sourcelabel source app client",
         "user_location": "userlocation authorlocation profilelocation location",
         "has_media": "hasmedia attachmentsmediakeys attachmentsmedia mediatype media photos",
-        "is_repost": "isrepost isretweet referencedtweetsretweetedid retweetedstatusid retweetedtweet retweetid retweet",
+        "is_repost": "isrepost isretweet referencedtweetsretweetedid retweetedstatusid retweetedtweet "
+        "retweetid retweet",
         "lat": LAT,
         "lon": LON,
         "landmark_id": LANDMARK,

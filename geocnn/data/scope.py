@@ -1,6 +1,7 @@
 """Confining answers to a chain, a category or an area."""
 
 import re
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,16 +20,15 @@ def _plain(text: pl.Series) -> pl.Series:
 
 def allowed_by(scope: Scope, landmarks: pl.DataFrame) -> np.ndarray | None:
     """Whether each landmark is in scope; None if nothing confines them."""
-    tests = []
+    tests: list[Any] = []
     for setting, wanted, column in (("chain", scope.chain, "name"), ("category", scope.category, "category")):
         if wanted is not None:
             words = _plain(pl.Series([wanted]))[0]
             words = words if re.search(r"[a-z0-9]", words) else words.strip() or words  # scripts without spaces
             tests.append(_plain(landmarks[column]).str.contains(words, literal=True).to_numpy())
             if not tests[-1].any():
-                raise InputError(
-                    f"{setting}: no landmark's {column} has {wanted!r}{suggest(wanted, landmarks[column].drop_nulls().unique())}"
-                )
+                hint = suggest(wanted, landmarks[column].drop_nulls().unique())
+                raise InputError(f"{setting}: no landmark's {column} has {wanted!r}{hint}")
     if scope.area:
         points = points_of(landmarks)
         if len(scope.area) == 3:

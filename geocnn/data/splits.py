@@ -10,6 +10,7 @@ from geocnn.data.schema import KEPT
 from geocnn.errors import InputError
 
 RULES = ("random", "time", "user")
+PARTS = ("train", "val", "test")
 SHARES = (0.7, 0.8)  # where train and val end
 NAMES = {
     "train": "train",
@@ -42,7 +43,7 @@ def assign_split(posts: pl.DataFrame, rule: str, seed: int) -> pl.Series:
     """train, val or test for each post; null where a split column is blank. Shares count labelled posts."""
     if rule not in RULES:
         return _from_column(posts[KEPT + rule], rule, seed)
-    return pl.Series(["train", "val", "test"]).gather(_cut(posts, positions(posts, rule, seed), SHARES))
+    return pl.Series(PARTS).gather(_cut(posts, positions(posts, rule, seed), SHARES))
 
 
 def assign_folds(posts: pl.DataFrame, rule: str, seed: int, folds: int) -> list[pl.Series]:

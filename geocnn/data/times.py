@@ -93,7 +93,8 @@ class Clock:
                 row = doubtful.arg_true()[0]
                 cause = "the column has both orders" if orders else "no date in the column settles it"
                 raise cells.source.error(
-                    f"created_at is {_text(cells)[row]!r}: day first or month first? {cause.capitalize()}; give --date-order dmy or mdy",
+                    f"created_at is {_text(cells)[row]!r}: day first or month first? "
+                    f"{cause.capitalize()}; give --date-order dmy or mdy",
                     cells.line(row),
                 )
             self.order = orders.pop()

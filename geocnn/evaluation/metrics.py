@@ -66,8 +66,8 @@ def trust(test: Outcomes, val: Outcomes) -> Scores:
 
 def _auroc(score: np.ndarray, positive: np.ndarray) -> float | None:
     negatives = np.sort(score[~positive])
-    beaten = sum(np.searchsorted(negatives, score[positive], side) for side in ("left", "right")) / 2  # type: ignore[call-overload]
-    return _mean(beaten / max(1, len(negatives)))
+    below, up_to = np.searchsorted(negatives, score[positive]), np.searchsorted(negatives, score[positive], "right")
+    return _mean((below + up_to) / 2 / len(negatives)) if len(negatives) else None
 
 
 def interval(values: np.ndarray, resamples: int = 1000) -> tuple[float, float]:

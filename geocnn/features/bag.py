@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from geocnn.features.compiled import kernel
 from geocnn.features.fields import DAY, HOUR, NO_TIME, seconds_of
 from geocnn.features.keys import EMPTY, Index, join, keys_of, slot_of
 from geocnn.features.ngrams import character_ngrams, word_ngrams
-from geocnn.features.ragged import Ragged, kernel
+from geocnn.features.ragged import Ragged
 from geocnn.features.sparse import Sparse
 from geocnn.features.tokens import Tokens, tokenize
 

@@ -8,12 +8,12 @@ import polars as pl
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
 from geocnn.features.bag import Bag, blocks_of
+from geocnn.features.compiled import kernel
 from geocnn.features.fields import post_keys
 from geocnn.features.graph import Graph
 from geocnn.features.names import Gazetteer
 from geocnn.features.opinion import Opinion
 from geocnn.features.paths import Feature
-from geocnn.features.ragged import kernel
 from geocnn.features.sparse import Sparse, top_columns
 from geocnn.features.tokens import tokenize
 from geocnn.features.visits import Visits

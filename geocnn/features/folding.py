@@ -4,7 +4,8 @@ import unicodedata
 
 import numpy as np
 
-from geocnn.features.ragged import Ragged, kernel
+from geocnn.features.compiled import kernel
+from geocnn.features.ragged import Ragged
 
 MAX_CHARACTERS = 5000  # of one post
 
@@ -61,7 +62,7 @@ def _decode(content: np.ndarray, offsets: np.ndarray, sizes: np.ndarray) -> tupl
         while at < offsets[row + 1] and count - ends[row] < MAX_CHARACTERS:
             point, size = np.uint32(content[np.uint64(at)]), 1
             if point >= 0x80:
-                size = 2 + (point >= 0xE0) + (point >= 0xF0)
+                size = 4 if point >= 0xF0 else 3 if point >= 0xE0 else 2
                 point = np.uint32(point & (0x7F >> size))
                 for later in range(at + 1, at + size):
                     point = np.uint32(point << 6 | content[later] & 0x3F)

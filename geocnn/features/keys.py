@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from geocnn.features.ragged import Ragged, kernel
+from geocnn.features.compiled import kernel, step
+from geocnn.features.ragged import Ragged
 
 EMPTY = np.uint64(0xCBF29CE484222325)  # FNV-1a, whose values will never change with a library's version
 PRIME = np.uint64(0x100000001B3)
@@ -76,7 +77,7 @@ class Index:
         return _find(self.keys, self.slots, keys)
 
 
-@kernel
+@step
 def slot_of(known: np.ndarray, slots: np.ndarray, key: np.uint64) -> np.uint64:
     """Where the key's number is, or would go."""
     mask = np.uint64(len(slots) - 1)

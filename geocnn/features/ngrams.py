@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from geocnn.features.compiled import kernel
 from geocnn.features.keys import EMPTY, join
-from geocnn.features.ragged import Ragged, kernel
+from geocnn.features.ragged import Ragged
 from geocnn.features.tokens import Tokens
 
 ACCENT = 0xCC  # the first of the two bytes of a combining accent, which people often leave out

@@ -6,7 +6,7 @@ that can be nearest to something in its box (Kanungo et al. 2002). A leaf is lef
 
 import numpy as np
 
-from geocnn.features.ragged import kernel
+from geocnn.features.compiled import kernel
 from geocnn.features.sparse import Sparse
 
 FAR_M = 100_000  # stands for any greater distance, and for having no point at all
@@ -95,7 +95,7 @@ def _prune(points: np.ndarray, box: np.ndarray, kept: np.ndarray) -> int:
         for axis in range(3):
             mine, central = np.float64(points[at, axis]), np.float64(points[best, axis])
             corner = box[1, axis] if mine > central else box[0, axis]
-            lead += (central - corner) ** 2 - (mine - corner) ** 2
+            lead += (central - mine) * (central + mine - 2 * corner)  # the difference of squared distances
             kept[count, axis] = points[at, axis]
         count += lead >= 0
     return count

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-# Compiled once and kept on disk; releases the GIL, so that chunks run side by side.
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+from geocnn.features.compiled import kernel
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from geocnn.features.ragged import Ragged, kernel
+from geocnn.features.compiled import kernel, step
+from geocnn.features.ragged import Ragged
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -68,7 +69,7 @@ class Sparse:
     def of_pairs(
         rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], onto: "Sparse | None" = None
     ) -> "Sparse":
-        """How often each pair stands, added to a matrix that may be smaller. Pairs with a negative side are left out."""
+        """How often each pair without a negative side stands, added to a matrix that may be smaller."""
         from scipy.sparse import csr_array
 
         known = (rows >= 0) & (columns >= 0)
@@ -127,7 +128,7 @@ class Sparse:
         return _at(self.arrays, columns, self.width)
 
 
-@kernel
+@step
 def add_row(matrix: tuple, row: int, weight: float, out: np.ndarray) -> None:
     offsets, columns, values = matrix
     for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
@@ -201,7 +202,7 @@ def _totals(offsets: np.ndarray, values: np.ndarray) -> np.ndarray:
     return totals
 
 
-@kernel
+@step
 def top_of(values: np.ndarray, bar: float, best: np.ndarray) -> int:
     """Fill `best` with the places of the largest values above `bar`, in order, and return how many there are.
 

@@ -5,15 +5,17 @@ makes a dozen out-of-fold fits affordable.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numba import njit
 
-from geocnn.features.ragged import Ragged, kernel, offsets_of
-from geocnn.features.sparse import Sparse
+from geocnn.features.compiled import kernel
+from geocnn.features.ragged import Ragged, offsets_of
+from geocnn.features.sparse import Sparse, add_row
 from geocnn.threads import threaded_map
 
 BLOCK = 64  # classes: their weights for one feature fill four cache lines
+COMMON = 4096
 MOST_CLASSES = 1024  # the busiest; the other kinds of evidence reach the rest
 
 
@@ -41,10 +43,31 @@ class Svm:
         return Svm(classes, Sparse.summed(*parts))
 
     def scores(self, matrix: Sparse) -> np.ndarray:
-        return matrix.dense_product(self.weights)
+        scores = np.zeros((len(matrix), len(self.classes)), np.float32)
+        _score(matrix.arrays, self._common, self.weights.arrays, scores)
+        return scores
+
+    @cached_property
+    def _common(self) -> np.ndarray:
+        """The commonest features come first. They have weights for most classes, so dense rows add up quicker."""
+        return self.weights[:COMMON].at(np.arange(len(self.classes))[None])
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@kernel
+def _score(matrix: tuple, common: np.ndarray, weights: tuple, scores: np.ndarray) -> None:
+    offsets, columns, values = matrix
+    for row in range(len(scores)):
+        out = scores[row]
+        for at in range(offsets[row], offsets[row + 1]):
+            feature, value = np.uint32(columns[at]), values[at]
+            if feature < len(common):
+                for k in range(len(out)):
+                    out[k] += value * common[feature, k]
+            else:
+                add_row(weights, feature, value, out)
+
+
+@kernel
 def _descend(
     matrix: tuple, labels: np.ndarray, classes: np.ndarray, orders: np.ndarray, ridge: float, weights: np.ndarray
 ) -> None:
@@ -77,8 +100,8 @@ def _prune(weights: np.ndarray, classes: int, smallest: float) -> tuple[np.ndarr
         for k in range(classes):
             lengths[feature] += abs(weights[feature, k]) >= smallest
     columns, values, count = np.empty(lengths.sum(), np.int32), np.empty(lengths.sum(), np.float32), 0
-    for feature in np.flatnonzero(lengths):
-        for k in range(classes):
+    for feature in range(len(weights)):
+        for k in range(classes if lengths[feature] else 0):
             if abs(weights[feature, k]) >= smallest:
                 columns[count], values[count] = k, weights[feature, k]
                 count += 1

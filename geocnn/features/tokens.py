@@ -11,13 +11,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from numba import njit
 
+from geocnn.features.compiled import kernel, step
 from geocnn.features.folding import DIGIT, FLAG, LETTER, MARK, SPACE, UNSPACED, fold
 from geocnn.features.keys import bytes_of, hash_bytes
-from geocnn.features.ragged import Ragged, kernel
-
-step = njit(cache=True, nogil=True, _nrt=False)  # allocates nothing, so passing it arrays costs nothing
+from geocnn.features.ragged import Ragged
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,8 @@ def _published(words: list[str], posts: Ragged, name: str) -> dict[int, np.ndarr
         raise InputError(f"{name}: it has none of the posts' words; {CHOICES}")
     running = np.isin(posts.values, list(found)).sum() / max(1, len(posts.values))
     log.info(
-        f"Vectors: {name} covers {len(found) / len(words):.0%} of {len(words):,} words, and {running:.0%} of the running text."
+        f"Vectors: {name} covers {len(found) / len(words):.0%} of {len(words):,} words, "
+        f"and {running:.0%} of the running text."
     )
     return found
 

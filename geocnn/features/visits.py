@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from geocnn.data.dataset import Dataset
+from geocnn.features.compiled import kernel
 from geocnn.features.fields import DAY, HOUR, NO_TIME, Fields, post_keys, seconds_of
 from geocnn.features.keys import Index, join, keys_of
-from geocnn.features.ragged import Ragged, kernel, offsets_of
+from geocnn.features.ragged import Ragged, offsets_of
 from geocnn.features.sparse import Sparse
 
 SPANS = np.array([HOUR, 8 * HOUR, 3 * DAY, 30 * DAY], np.float64)  # over which a visit fades
@@ -190,7 +191,7 @@ def _window(by_user: tuple, user: int, time: int) -> range:
 
 
 @kernel
-def _gap(one: int, other: int) -> float:
+def _gap(one: int, other: int) -> np.float32:
     """Seconds between two times; ten years if either is missing."""
     return np.float32(3650 * DAY if one == NO_TIME or other == NO_TIME else abs(one - other))
 

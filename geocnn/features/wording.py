@@ -6,8 +6,8 @@ import numpy as np
 
 from geocnn.data.dataset import AWAY
 from geocnn.features.bag import Bag
+from geocnn.features.compiled import kernel
 from geocnn.features.opinion import Opinion
-from geocnn.features.ragged import kernel
 from geocnn.features.sparse import Sparse
 from geocnn.features.svm import Svm
 

@@ -41,7 +41,7 @@ FOLDS = 4
 FUTURES = ((0.55, 0.85), (0.7, 1.0), (0.85, 1.0))  # stretches of the time line, each told from all before it
 LESSONS = 16_000  # posts held out in each way, at most
 UNWORDED = 0.03  # of the smaller landmarks, hidden from the n-grams in each fold
-STEP = 512  # posts whose features fit in the cache
+STEP = 1024  # posts whose features fit in the cache
 CNN_EPOCHS = 12
 
 
@@ -106,7 +106,9 @@ class Fusion(Model):
         elsewhere = bool((posts["landmark"] == AWAY).any())
         return cls(
             config,
-            FusionTables(evidence, cnn and cnn.tables, elsewhere, sample["pairs"].shape[2], sample["posts"].shape[1]),
+            FusionTables(
+                evidence, cnn.tables if cnn else None, elsewhere, sample["pairs"].shape[2], sample["posts"].shape[1]
+            ),
         )
 
     def examples(self, data: Dataset, teach: Teach) -> Batch:
@@ -116,7 +118,8 @@ class Fusion(Model):
         others = data.posts.filter(pl.col("fate") == CHECK_IN)
         blank = replace(whole, visits=Visits(whole.visits.fields), graph=whole.graph.emptied())
         landmarks, sizes = np.unique(labels, return_counts=True)
-        lessons, random = [], np.random.default_rng(config.seed)
+        lessons: list[Batch] = []
+        random = np.random.default_rng(config.seed)
         for known, held, end in holdouts(posts, config.seed):
             past = replace(data, posts=pl.concat([posts[known], others])).until(end)
             evidence = blank.extended(past)
@@ -129,7 +132,7 @@ class Fusion(Model):
                     wording=Wording.fit(whole.bag, matrix, labels, worded if len(worded) else known, config.svm_c),
                 )
             cnn = _taught(config, past, teach) if self.cnn else None
-            pieces = posts[held].iter_slices(STEP)
+            pieces = _with_gaps(posts[held], config.field_dropout, random).iter_slices(STEP)
             lessons += threaded_map(partial(_lesson, evidence, cnn, config), pieces)
         if self.cnn:
             self.cnn.load_state_dict(_taught(config, data, teach).state_dict())
@@ -172,8 +175,8 @@ def holdouts(posts: pl.DataFrame, seed: int) -> Iterator[tuple[np.ndarray, np.nd
     """Rows to learn evidence from, rows to gather it for, and the time at which the former end, if they do."""
     random, seconds = np.random.default_rng(seed), seconds_of(posts)
     ways = []
-    for rule in ("random", "user" if posts["user_id"].is_not_null().any() else "random"):
-        fold = positions(posts, rule, seed + len(ways)) % FOLDS
+    for turn, rule in enumerate(("random", "user" if posts["user_id"].is_not_null().any() else "random")):
+        fold = positions(posts, rule, seed + turn) % FOLDS
         ways.append([(fold != number, fold == number, False) for number in range(FOLDS)])
     if len(timed := seconds[seconds != NO_TIME]):
         stretches = np.quantile(timed, FUTURES)
@@ -185,6 +188,16 @@ def holdouts(posts: pl.DataFrame, seed: int) -> Iterator[tuple[np.ndarray, np.nd
                 rows = random.permutation(np.flatnonzero(held))[:room]
                 room -= len(rows)
                 yield np.flatnonzero(known), rows, posts["created_at"].filter(known).max() if ends else None
+
+
+def _with_gaps(posts: pl.DataFrame, share: float, random: np.random.Generator) -> pl.DataFrame:
+    """Blank some fields, one by one or all at once, since a post to be placed may have nothing but its text."""
+    bare = random.random(posts.height) < share / 2
+    shown = {
+        name: ~bare & (random.random(posts.height) >= share / 2)
+        for name in ("user_id", "created_at", "source", "user_location")
+    }
+    return posts.with_columns(pl.when(pl.Series(keep)).then(name) for name, keep in shown.items())
 
 
 def _gather(

@@ -11,7 +11,7 @@ function upTo(most, format) {
 
 // A line is {name, points: [[x, y], ...]}. An axis is {name, ticks, format, scale}.
 function lineChart(lines, x, y, {diagonal = false, dots = false} = {}) {
-  const [left, right, top, bottom] = [56, 324, 10, 196];
+  const [left, right, top, bottom] = [56, 318, 10, 196];
   const placing = ({ticks, scale = value => value}, from, to) => value =>
     from + (to - from) * (scale(value) - scale(ticks[0])) / (scale(ticks.at(-1)) - scale(ticks[0]));
   const [px, py] = [placing(x, left, right), placing(y, bottom, top)];

@@ -21,7 +21,7 @@ function slices() {
     cell: row => [percent(row[side].accuracy), html("small", {}, `${count(row[side].posts)} posts`)]});
   const rows = runs.flatMap(run => run.traits.map(trait => ({...trait, run: run.name})));
   return section("What the score rests on", "Accuracy@1 of the posts that have each trait, and of those that do not. Posts without a geotag have no venue tag.",
-    table([{name: "Trait", value: row => row.name}, ...runs.length > 1 ? [{name: "Run", value: row => row.run}] : [], score("yes"), score("no")],
+    table([{name: "Trait", value: row => row.name, cell: row => [row.name, runs.length > 1 && html("small", {}, row.run)]}, score("yes"), score("no")],
       rows.sort((a, b) => a.name.localeCompare(b.name))));
 }
 

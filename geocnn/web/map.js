@@ -23,7 +23,7 @@ function cityMap(backdrop) {
   }
   const screen = ([x, y]) => [(x - view.x) * view.scale + width / 2, (y - view.y) * view.scale + height / 2];
   const inSight = ([x, y]) => x > -30 && y > -30 && x < width + 30 && y < height + 30;
-  const radius = mark => 2.5 + Math.min(24, width / 26) * Math.sqrt(mark.size / fullSize);
+  const radius = mark => 2.5 + Math.min(marks.length > 300 ? 16 : 24, width / 26) * Math.sqrt(mark.size / fullSize);
 
   function tileLayer() {
     const zoom = Math.max(0, Math.min(19, Math.round(Math.log2(view.scale / 256)))), side = 2 ** zoom, images = [];
@@ -37,12 +37,12 @@ function cityMap(backdrop) {
 
   function labels(visible) {
     const taken = [{x: width - 190, y: 22, span: 190}];
-    return visible.slice(0, 40).map(mark => {
+    return visible.filter(mark => mark.name !== mark.id).slice(0, 40).map(mark => {
       const name = mark.name.length > 30 ? mark.name.slice(0, 29) + "…" : mark.name;
       const span = total([...name].map(letter => letter > "\u2e80" ? 12 : 7)), [cx, y] = screen(mark.at);
       const x = cx + radius(mark) + span + 6 < width ? cx + radius(mark) + 3 : cx - radius(mark) - 3 - span;
       const clashes = taken.some(box => Math.abs(box.y - y) < 26 && x < box.x + box.span + 12 && box.x < x + span + 12);
-      if (clashes || x < 0 || taken.length > width / 80 + 2) return null;
+      if (clashes || x < 0 || y < 12 || y > height - 30 || taken.length > width / 80 + 2) return null;
       taken.push({x, y, span});
       return svg("text", x > cx ? {x, y: y + 4} : {x: x + span, y: y + 4, "text-anchor": "end"}, name);
     });

@@ -16,7 +16,7 @@ const timed = total(hourly) > 0, placed = total(data.places.map(place => place.e
 const slider = html("input", {type: "range", min: -1, max: 23, value: -1, oninput: event => choose(+event.target.value)});
 const elsewhere = data.elsewhere == null ? "This model assumes that every post is at some landmark." : `About ${count(data.elsewhere)} are from elsewhere.`;
 show("Where the posts were written",
-  `geocnn · ${data.run} · Of ${count(data.posts)} posts, about ${count(placed)} are at the landmarks below. ${elsewhere}`,
+  `geocnn · ${data.run} · Of ${count(data.posts)} posts, about ${count(placed)} are placed below. ${elsewhere} The rest is spread thinly over less likely landmarks.`,
   section("Map", `Expected posts: each post adds its probability to each of its ${data.depth} likeliest landmarks.`,
     timed && html("div", {class: "row"}, html("label", {}, `Hour (${data.timezone})`, slider), caption), map.node),
   timed && section("By hour", "Expected posts at the five busiest landmarks.", lineChart(

@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 
 from geocnn.config import Config
+from geocnn.features.compiled import kernel
 from geocnn.features.ragged import Ragged
 from geocnn.models.parts.linear import linear
 from geocnn.models.parts.pooling import max_over_windows
@@ -68,7 +68,7 @@ class _Project(torch.autograd.Function):
         return tuple(map(torch.from_numpy, _sparse_backward(*arrays)))
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel
 def _sparse_backward(gradient: np.ndarray, vectors: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     of_vectors, of_weight = np.zeros_like(vectors), np.zeros_like(weight)
     reached = np.empty(len(weight) + 1, np.uint32)

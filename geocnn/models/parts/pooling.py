@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from geocnn.features.ragged import Ragged, kernel
+from geocnn.features.compiled import kernel
+from geocnn.features.ragged import Ragged
 
 
 def max_over_windows(table: Tensor, posts: Ragged, widths: tuple[int, ...], length: int) -> Tensor:

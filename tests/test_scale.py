@@ -1,0 +1,82 @@
+"""Past one process: several devices, a cluster, and a GPU."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import pandas as pd
+import pytest
+import torch
+from distributed import Client, LocalCluster
+
+from geocnn import Geotagger
+from geocnn.data.posts import PostReader
+from geocnn.data.writing import write_table
+
+NO_NOISE = ["--dropout", "0", "--word-dropout", "0", "--field-dropout", "0", "--epochs", "2", "--overwrite"]
+
+
+@pytest.mark.parametrize("config", ["cnn_meta", "fusion"])
+def test_two_processes_train_what_one_does(config, geocnn, data_flags, city, tmp_path):
+    flags = ["train", "--config", config, *data_flags, *NO_NOISE]
+    geocnn(*flags, "--out", tmp_path / "one")
+    command = [sys.executable, "-m", "geocnn", *flags, "--out", tmp_path / "two", "--devices", "2"]
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=200, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    )
+    assert result.returncode == 0 and result.stdout.count("Acc@1 ") == 1 and result.stderr.count("Epoch 2") == 1, (
+        result.stderr
+    )
+    one, two = (Geotagger.load(tmp_path / run).predict(city.posts) for run in ("one", "two"))
+    assert (one["landmark_id"] == two["landmark_id"]).mean() > 0.9
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["one", "two"]
+
+
+def test_a_cluster_gives_the_same_rows_even_if_a_worker_is_killed(geocnn, trained, city, tmp_path):
+    for number, part in enumerate(city.posts.drop("id").iter_slices(100)):
+        write_table([part], tmp_path / "posts" / f"{number:02}.csv")
+    flags, killed = ["predict", trained("cnn_meta"), tmp_path / "posts", "--top", 2, "--keep", "source"], []
+    geocnn(*flags, "--out", tmp_path / "one.parquet")
+
+    def kill_a_busy_worker(client):
+        pids = client.run(os.getpid)
+        for _ in range(3000):
+            if busy := [worker for worker, tasks in client.processing().items() if tasks]:
+                os.kill(pids[busy[0]], signal.SIGKILL)
+                return killed.append(busy[0])
+            time.sleep(0.01)
+        return None
+
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+        (killer := threading.Thread(target=kill_a_busy_worker, args=[client])).start()
+        assert geocnn(*flags, "--scheduler", cluster.scheduler_address, "--out", tmp_path / "many.parquet").code == 0
+        killer.join()
+        (tmp_path / "posts/99.jsonl").write_text("{oops\n")
+        geocnn(*flags, "--scheduler", cluster.scheduler_address).refused("99.jsonl, line 1")
+    assert killed
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(tmp_path / "many.parquet"), pd.read_parquet(tmp_path / "one.parquet"), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("config", ["cnn_meta", "cnn_1hot", "mlp_bow", "fusion"])
+def test_every_tensor_follows_the_model_to_its_device(config, trained, city):
+    model, (posts,) = Geotagger.load(trained(config)).model, PostReader().values(city.posts.head(9))
+    batch = model.encode(posts)
+    shape = model(batch).shape
+    logits = model.to("meta")(batch)  # a device that any machine has, and that refuses to mix with the CPU
+    assert logits.is_meta and logits.shape == shape
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize("config", ["cnn_meta", "cnn_1hot", "mlp_bow", "fusion"])
+def test_a_run_from_a_gpu_gives_the_same_answers_on_both(config, trained, city):
+    on_cpu, on_gpu = (Geotagger.load(trained(config), device).predict(city.posts) for device in ("cpu", "cuda"))
+    assert (on_cpu["landmark_id"] == on_gpu["landmark_id"]).mean() > 0.999
+    assert on_cpu["probability"].tolist() == pytest.approx(on_gpu["probability"].tolist(), abs=1e-3)
