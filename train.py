@@ -1,8 +1,6 @@
 """The same as `geocnn train`."""
 
-import sys
-
-from geocnn.cli import main
+from geocnn.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main(["train", *sys.argv[1:]]))
+    run("train")

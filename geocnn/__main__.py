@@ -1,5 +1,3 @@
-import sys
+from geocnn.cli import run
 
-from geocnn.cli import main
-
-sys.exit(main())
+run()

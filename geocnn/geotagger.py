@@ -27,7 +27,6 @@ from geocnn.threads import threaded_map
 if TYPE_CHECKING:
     import pandas as pd
 
-PIECE = 8192  # posts that one thread takes at a time
 REASONS = 5
 Observer = Callable[[pl.DataFrame, Ranking], None]  # sees every piece, ranked at least DEPTH deep
 Tables = TypeVar("Tables")
@@ -97,7 +96,8 @@ class Geotagger:
             why = self._reasons(posts, ranking, allowed, answering.top)
             return answers[why["row"]].hstack(why.drop("row"))
 
-        return _to_pandas(list(_in_pieces(explained, reader.values(posts), PIECE // 32)) or [explained(reader.empty())])
+        tables = list(_in_pieces(explained, reader.values(posts), self.model.piece // 32))
+        return _to_pandas(tables or [explained(reader.empty())])
 
     def stream(
         self, reader: PostReader, chunks: Iterable[pl.DataFrame], asked: Answering, observe: Observer | None = None
@@ -128,7 +128,7 @@ class Geotagger:
                 table = table.filter(sure | (pl.col("rank") == 1))
             return table
 
-        tables = _in_pieces(answer, chunks, PIECE // (32 if asked.explain else 1 + top // 32))
+        tables = _in_pieces(answer, chunks, self.model.piece // (32 if asked.explain else 1 + top // 32))
         yield first if (first := next(tables, None)) is not None else answer(reader.empty())
         yield from tables
 
@@ -143,7 +143,7 @@ class Geotagger:
     def rank_all(self, posts: pl.DataFrame, top: int, allowed: np.ndarray | None = None) -> Ranking:
         """The same, on every core."""
         return Ranking.joined(
-            [Ranking.empty(top), *_in_pieces(lambda piece: self.rank(piece, top, allowed), [posts], PIECE)]
+            [Ranking.empty(top), *_in_pieces(lambda piece: self.rank(piece, top, allowed), [posts], self.model.piece)]
         )
 
     def _encode(self, posts: pl.DataFrame, allowed: np.ndarray | None) -> Batch:

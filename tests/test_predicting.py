@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from geocnn import Geotagger, InputError, geotagger
+from geocnn import Geotagger, InputError
 from geocnn.data.writing import write_table
 from tests.conftest import CONFIGS
 
@@ -52,7 +52,7 @@ def test_bad_values_are_named(tagger, posts, options, cause):
 
 def test_pieces_come_back_in_order(tagger, city, monkeypatch):
     expected = tagger.predict(city.posts, top=2)
-    monkeypatch.setattr(geotagger, "PIECE", 100)
+    monkeypatch.setattr(tagger.model, "piece", 100)
     pd.testing.assert_frame_equal(tagger.predict(city.posts, top=2), expected, atol=1e-5)
 
 

@@ -1,21 +1,23 @@
 """The `geocnn` command."""
 
+import gc
 import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from geocnn.cli.arguments import parse
 from geocnn.errors import InputError
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str]) -> int:
     """Run a command. Results go to standard output, and all else to standard error."""
     log = logging.getLogger("geocnn")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
     try:
-        command, given = parse(sys.argv[1:] if argv is None else argv)
+        command, given = parse(argv)
         from geocnn.cli import commands
 
         getattr(commands, command)(**given)
@@ -29,3 +31,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def run(*words: str) -> NoReturn:
+    """Be the whole process: run `words` and the process's own arguments."""
+    # Imports and rows make many objects and no cycles. Looking for some takes a quarter of a short command's time.
+    gc.set_threshold(1_000_000)
+    code = main([*words, *sys.argv[1:]])
+    gc.freeze()
+    sys.exit(code)

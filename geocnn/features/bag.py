@@ -54,6 +54,9 @@ class Bag:
         is_word = np.append(Index.of(blocks[0].values).find(grams.keys) >= 0, False)
         return Bag(grams, np.log((posts.height + 1) / (counts + 1), dtype=np.float32) + 1, is_word)
 
+    def words_of(self, matrix: Sparse) -> Ragged:
+        return matrix.columns.where(self.is_word.take(matrix.columns.values))
+
     def encode(self, blocks: tuple[Ragged, ...]) -> Sparse:
         """Each block has unit length, its unknown grams included. A last column of ones gives a bias."""
         offsets, columns, values = _weigh(

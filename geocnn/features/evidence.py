@@ -51,7 +51,7 @@ class Evidence:
         popular = top_columns((visits.popularity * allowed)[None], config.shortlist).repeat(posts.height, axis=0)
         votes = [Sparse.evenly(popular, 0.3 * visits.popularity[popular], landmarks)]
         if self.wording:
-            opinion, told, away = self.wording.judge(self.bag.encode(blocks))
+            opinion, told, away = self.wording.judge(self.bag, blocks)
             opinions = [opinion, *opinions]
             votes.append(told.shares(1))
         votes += [opinion.favourites(allowed) for opinion in opinions]
@@ -98,11 +98,19 @@ class Evidence:
             np.array([feature for features in side for feature in features], np.float32)
             for side in zip(*parts, strict=True)
         )
-        return {
-            "places": places,
-            "pairs": np.ascontiguousarray(pairs.transpose(1, 2, 0)),
-            "posts": np.ascontiguousarray(wholes.T),
-        }
+        return {"places": places, "pairs": _features_last(pairs), "posts": np.ascontiguousarray(wholes.T)}
+
+
+@kernel
+def _features_last(pairs: np.ndarray) -> np.ndarray:
+    """A post at a time, which stays in the cache where numpy's transposition does not."""
+    features, posts, places = pairs.shape
+    moved = np.empty((posts, places, features), np.float32)
+    for post in range(posts):
+        for feature in range(features):
+            for place in range(places):
+                moved[post, place, feature] = pairs[feature, post, place]
+    return moved
 
 
 @kernel

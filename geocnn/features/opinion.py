@@ -8,7 +8,7 @@ import numpy as np
 from geocnn.data.dataset import AWAY
 from geocnn.features.sparse import Sparse, top_columns
 
-FAVOURITES = 24
+FAVOURITES = 16
 
 
 @dataclass(frozen=True)

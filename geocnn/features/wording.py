@@ -8,6 +8,7 @@ from geocnn.data.dataset import AWAY
 from geocnn.features.bag import Bag
 from geocnn.features.compiled import kernel
 from geocnn.features.opinion import Opinion
+from geocnn.features.ragged import Ragged
 from geocnn.features.sparse import Sparse
 from geocnn.features.svm import Svm
 
@@ -30,7 +31,7 @@ class Wording:
         """Learn from these `rows` of a matrix that `bag` has encoded."""
         learned = np.full(len(labels), -1)
         learned[rows] = labels[rows]
-        words = matrix.columns.where(bag.is_word[matrix.columns.values])
+        words = bag.words_of(matrix)
         shares = Sparse.of_pairs(words.values, learned[words.rows], (matrix.width, int(labels.max()) + 1)).shares(1)
         telling = shares.holding(shares.values**2).where(shares.values > LEAST_SHARE)
         return Wording(
@@ -39,11 +40,12 @@ class Wording:
             _log_odds(matrix, learned == AWAY, learned >= 0),
         )
 
-    def judge(self, matrix: Sparse) -> tuple[Opinion, Sparse, list[np.ndarray]]:
+    def judge(self, bag: Bag, blocks: tuple[Ragged, ...]) -> tuple[Opinion, Sparse, list[np.ndarray]]:
         """The SVM's opinion, the telling words' votes, and how far the n-grams point elsewhere."""
+        matrix = bag.encode(blocks)
         opinion = Opinion(self.svm.classes, SHARPNESS * self.svm.scores(matrix))
-        present = matrix.holding(np.ones_like(matrix.values))
-        return opinion, present.product(self.telling), [*_odds_summary(matrix.arrays, self.away)]
+        told = Sparse.counting(bag.words_of(matrix), matrix.width).product(self.telling)
+        return opinion, told, [*_odds_summary(matrix.arrays, self.away)]
 
 
 def _log_odds(matrix: Sparse, these: np.ndarray, those: np.ndarray) -> np.ndarray:

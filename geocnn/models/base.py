@@ -33,6 +33,7 @@ class Model(nn.Module, ABC):
     """
 
     Tables: ClassVar[type]
+    piece = 8192  # posts that one thread takes at a time
     knows_elsewhere = False  # whether AWAY is among its candidates
 
     def __init__(self, config: Config, tables: Any) -> None:

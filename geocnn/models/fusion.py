@@ -72,6 +72,7 @@ class Standardise(nn.Module):
 
 class Fusion(Model):
     Tables = FusionTables
+    piece = STEP
 
     def __init__(self, config: Config, tables: FusionTables) -> None:
         super().__init__(config, tables)

@@ -40,6 +40,7 @@ class VitTables:
 
 class Vit(Model):
     Tables = VitTables
+    piece = 512
 
     @classmethod
     def prepare(cls, config: Config, data: Dataset) -> Self:
