@@ -156,6 +156,8 @@ BROKEN = {
     "array": ('[\n {"text": "a"},\n {"text": },\n {"text": "b"}\n]', 3, "not valid JSON"),
     "unfinished array": ('[\n {"text": "a"},\n {"text": "b', 3, "stops before its end"),
     "cells": ('text,lat\n"a\nb",\nc,1,2\nd,\n', 4, "3 cells"),
+    "cells in bulk": ("text,lat\n" + '"a\nb",\n' * 9000 + "c,1,2\n", 18002, "3 cells"),
+    "value in bulk": ("text,lat,lon\n" + '"a\nb",1,2\n' * 9000 + "c,north,2\n", 18002, "'north'"),
     "quote": ('text,id\na,1\n"b,2\nc,3\n', 3, "quotation mark"),
     "latitude": ("text,lat,lon\na,1,2\nb,north,2\n", 3, "'north'"),
     "swapped": ("text,lat,lon\na,1,2\nb,173,-41\n", 3, "swapped"),
@@ -199,9 +201,12 @@ def test_a_csv_that_we_write_is_safe_and_reads_back(tmp_path, texts):
     st.lists(st.text('ab ,;\t"\r\né', min_size=1), min_size=1, max_size=9),
     st.sampled_from(",;\t|"),
     st.integers(20, 60),
+    st.booleans(),
 )
-def test_where_blocks_end_does_not_matter(write, monkeypatch, texts, separator, block):
+def test_where_blocks_end_does_not_matter(write, monkeypatch, texts, separator, block, bulk):
     monkeypatch.setattr(source, "BLOCK_BYTES", block)
+    for reader in ("delimited", "json_lines"):
+        monkeypatch.setattr(f"geocnn.data.formats.{reader}.SMALL_BYTES", 0 if bulk else 1000)
     records = [{"id": "1", "text": text} for text in texts]
     for content in (
         delimited(records, delimiter=separator),

@@ -1,3 +1,4 @@
+# CNN-Rand: Kim's CNN on the text alone, from random word vectors.
 model: cnn
 vectors: random
 use_location: false

@@ -55,13 +55,17 @@ class Cells:
         if column not in self:
             return self.nulls()
         text = self.chunk[column].str.strip_chars()
-        if (text.str.len_bytes() > 4).all():
-            return text
-        return _blank(text, text.str.to_lowercase().is_in(MISSING))
+        short = text.filter(text.str.len_bytes() <= 4)
+        return (
+            _blank(text, text.str.to_lowercase().is_in(MISSING))
+            if len(short) and short.str.to_lowercase().is_in(MISSING).any()
+            else text
+        )
 
     def identifier(self, column: str) -> pl.Series:
         """Ids stay text, and 77.0 is 77."""
-        return self.value(column).str.replace(r"^(\d+)[.,]0+$", "$1") if column in self else self.nulls()
+        ids = self.value(column)
+        return ids.str.replace(r"^(\d+)[.,]0+$", "$1") if column in self and ids.str.contains(r"[.,]0+$").any() else ids
 
     def user(self, column: str) -> pl.Series:
         """A rounded id stands for many people, and so for nobody."""
@@ -72,6 +76,9 @@ class Cells:
         """Yes, or any value at all, as a column of media links or of reposted ids has."""
         if column not in self:
             return self.nulls(pl.Boolean)
+        yes = self.chunk[column] == "true"
+        if (yes | (self.chunk[column] == "false")).all():
+            return yes
         return ~self.value(column).str.to_lowercase().is_in(NO)
 
     def _degrees(self, text: pl.Series, column: str) -> pl.Series:

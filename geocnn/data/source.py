@@ -19,6 +19,7 @@ import numpy as np
 from geocnn.errors import InputError
 
 BLOCK_BYTES = 4 << 20
+SMALL_BYTES = 20_000  # below this, parsing in Python is quicker than starting a bulk parser
 MAX_RECORD_BYTES = 16 << 20
 TOO_LARGE = f"a record is larger than the limit of {MAX_RECORD_BYTES >> 20} MB"
 LINE = "__line__"  # the column that says where each row stands in its file
@@ -33,6 +34,7 @@ class Source:
     skip_bad: bool = False
     unit: str = "line"
     passed_over: Counter[str] = field(default_factory=Counter)
+    block_factor: int = 1  # a reader may ask for larger blocks
     _cut: bool = False
 
     @property
@@ -66,7 +68,7 @@ class Source:
                 file = stack.enter_context(open(handle, "rb", closefd=self.path != "-"))
                 stream = gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # noqa: SIM115
                 piped = os.name == "posix" and not file.seekable()
-                while block := _gather(stream, file if piped else None):
+                while block := _gather(stream, file if piped else None, BLOCK_BYTES * self.block_factor):
                     yield block
         except (OSError, zlib.error) as error:
             raise self.error(getattr(error, "strerror", None) or f"damaged gzip data ({error})") from None
@@ -74,10 +76,10 @@ class Source:
             self.cut_off()
 
 
-def _gather(stream: Any, pipe: Any) -> bytes:
+def _gather(stream: Any, pipe: Any, most: int) -> bytes:
     pieces, size, deadline = [], 0, time.monotonic() + 0.1
     try:
-        while size < BLOCK_BYTES and (piece := stream.read1(BLOCK_BYTES - size)):
+        while size < most and (piece := stream.read1(most - size)):
             pieces.append(piece)
             size += len(piece)
             if pipe and (time.monotonic() > deadline or not select.select([pipe], [], [], 0.005)[0]):
@@ -101,12 +103,12 @@ def whole_lines(blocks: Iterable[bytes], source: Source, end: bytes = b"\n") -> 
             continue
         lines = b"".join([rest, memoryview(block)[first - 1 if skipping else 0 : last]])
         yield line, lines
-        line, rest, skipping = line + count_lines(lines, end), block[last:], False
+        line, rest, skipping = line + _count_lines(lines, end), block[last:], False
     if rest:
         yield line, rest
 
 
-def count_lines(block: bytes, end: bytes = b"\n") -> int:
+def _count_lines(block: bytes, end: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == end[0]))  # far quicker than bytes.count
 
 

@@ -1,6 +1,7 @@
 """Times as programs, spreadsheets and people spell them, to UTC."""
 
 from collections.abc import Callable, Iterator
+from datetime import datetime
 
 import polars as pl
 
@@ -61,15 +62,21 @@ class Clock:
                 .dt.truncate("1s")
             )
         text = _text(cells)
-        # The two spellings that APIs use are worth a quick try.
+        first = text[:1] if not text.has_nulls() else text.drop_nulls()[:1]
+        # The spellings that APIs use are worth a quick try.
         for skip, spelling in (
             (0, "%Y-%m-%dT%H:%M:%SZ"),
             (0, "%Y-%m-%dT%H:%M:%S.000Z"),
+            (0, "%Y-%m-%dT%H:%M:%S+00:00"),
             (4, "%b %d %H:%M:%S +0000 %Y"),
         ):
-            if text.drop_nulls().head(1).str.slice(skip).str.to_datetime(spelling, strict=False).has_nulls():
+            try:
+                datetime.strptime("".join(first)[skip:], spelling)
+            except ValueError:
                 continue
-            times = text.str.slice(skip).str.to_datetime(spelling, strict=False, cache=False, time_unit="us")
+            times = (text.str.slice(skip) if skip else text).str.to_datetime(
+                spelling, strict=False, cache=False, time_unit="us"
+            )
             if times.null_count() == text.null_count():
                 return times.cast(UTC)
         times = self._any_spelling(text.str.to_lowercase(), cells)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import polars as pl
 
 from geocnn.data.formats.flat import FORMULA
@@ -17,6 +18,8 @@ Chunks = Iterable[pl.DataFrame]
 
 def _iso_times(chunk: pl.DataFrame) -> pl.DataFrame:
     times = (name for name, kind in chunk.schema.items() if kind == pl.Datetime)
+    if pl.Datetime not in chunk.dtypes:
+        return chunk
     return chunk.with_columns(
         pl.format("{}T{}Z", pl.col(name).dt.date(), pl.col(name).dt.replace_time_zone(None).dt.to_string("%T")).alias(
             name
@@ -28,10 +31,19 @@ def _iso_times(chunk: pl.DataFrame) -> pl.DataFrame:
 def _csv(chunks: Chunks, file: BinaryIO) -> None:
     for index, chunk in enumerate(chunks):
         # Reading takes the apostrophe off again, and decodes a post's entities once.
-        chunk = chunk.with_columns(pl.col(pl.String).str.replace(f"^{FORMULA}", "'$1"))
-        chunk = chunk.with_columns(pl.col("^text$").str.replace_all("&(amp|lt|gt);", "&amp;$1;"))
+        texts = (cells for cells in chunk.get_columns() if cells.dtype == pl.String and _may_run(cells))
+        chunk = chunk.with_columns(cells.str.replace(f"^{FORMULA}", "'$1") for cells in texts)
+        if "text" in chunk:
+            chunk = chunk.with_columns(pl.col("text").str.replace_all("&(amp|lt|gt);", "&amp;$1;"))
         _iso_times(chunk).write_csv(file, include_header=index == 0)
         file.flush()
+
+
+def _may_run(cells: pl.Series) -> bool:
+    """Whether any may start as a formula does. Arrow's 16-byte view of a string has its first byte at place 4."""
+    views = cells.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).buffers()[1]
+    firsts = np.frombuffer(views, np.uint8)[4::16].tobytes()
+    return any(sign in firsts for sign in b"'=+-@\t\r")
 
 
 def _jsonl(chunks: Chunks, file: BinaryIO) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
@@ -20,11 +21,11 @@ from geocnn.features.vectors import starting_vectors
 from geocnn.features.vocabulary import Vocabulary
 from geocnn.models.base import Batch, landmarks_with_posts
 from geocnn.models.parts.convolution import Convolution
-from geocnn.models.parts.linear import Linear
+from geocnn.models.parts.linear import linear
 from geocnn.models.parts.noise import Dropout, chance
 from geocnn.models.parts.words import WordModel, WordTables
 
-ONE_HOT = 4  # in place of 1, or these few weights learn too slowly beside hundreds of filters
+ONE_HOT = 4.0  # in place of 1, or these few weights learn too slowly beside hundreds of filters
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,9 @@ class Cnn(WordModel):
             torch.empty(len(tables.vocabulary), tables.dimensions), freeze=False, sparse=True
         )
         self.convolutions = nn.ModuleDict({name: Convolution(config, tables.dimensions) for name in branches})
-        pooled = len(branches) * len(config.widths) * config.filters
+        self.pooled = len(config.widths) * config.filters
         self.dropout = Dropout(config.dropout)
-        self.output = Linear(pooled + sum(self.one_hots.values()), len(tables.landmarks))
+        self.output = nn.Linear(len(branches) * self.pooled + sum(self.one_hots.values()), len(tables.landmarks))
 
     @classmethod
     def prepare(cls, config: Config, data: Dataset) -> Self:
@@ -70,15 +71,27 @@ class Cnn(WordModel):
         return batch | self.tables.fields.encode(posts) if self.one_hots else batch
 
     def forward(self, batch: Batch) -> Tensor:
+        """The paper's dropout and softmax layer over the concatenated features, taken one part at a time."""
         if self.training:
             batch = self.with_gaps(batch)
-        features = [convolve(self.embedding, batch[name]) for name, convolve in self.convolutions.items()]
-        posts = np.arange(len(batch["text"]))
-        one_hot, start = np.zeros((len(posts), sum(self.one_hots.values())), np.float32), 0
-        for name, size in self.one_hots.items():
-            one_hot[posts, start + batch[name]] = ONE_HOT
-            start += size
-        return self.output(self.dropout(torch.cat([*features, self.tensor(one_hot)], dim=1)))
+        weights = self.output.weight.split(
+            [self.pooled] * len(self.convolutions) + [sum(self.one_hots.values())], dim=1
+        )
+        if self.one_hots:  # a one-hot times a matrix is a column of it
+            starts = np.cumsum([0, *self.one_hots.values()])
+            columns = self.tensor(np.stack([batch[name] for name in self.one_hots], axis=1) + starts[:-1])
+            ones = self.dropout(torch.full(columns.shape, ONE_HOT, device=columns.device))
+            logits = embedding_bag(columns, weights[-1].T.contiguous(), mode="sum", per_sample_weights=ones).add_(
+                self.output.bias
+            )
+        else:
+            logits = self.output.bias.repeat(len(batch["text"]), 1)
+        for (name, convolve), weight in zip(self.convolutions.items(), weights, strict=False):
+            posts = (
+                batch[name] if len(batch[name].values) or self.training else batch[name][:1]
+            )  # empty ones are all alike
+            logits += linear(self.dropout(convolve(self.embedding, posts)), weight)
+        return logits
 
     def with_gaps(self, batch: Batch) -> Batch:
         """Blank some fields, so that "missing" is learned even from posts that have them all."""

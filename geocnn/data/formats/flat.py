@@ -14,7 +14,8 @@ FORMULA = r"('*[=+\-@\t\r])"  # a spreadsheet runs a cell that starts so, unless
 
 def unguarded(table: pl.DataFrame) -> pl.DataFrame:
     """Take off the apostrophes that kept a spreadsheet from running cells."""
-    return table.with_columns(pl.col(pl.String).str.replace(f"^'{FORMULA}", "$1"))
+    guarded = (cells for cells in table.get_columns() if cells.dtype == pl.String and cells.str.starts_with("'").any())
+    return table.with_columns(cells.str.replace(f"^'{FORMULA}", "$1") for cells in guarded)
 
 
 def canonical_names(table: pl.DataFrame, names: Sequence[str], schema: Schema) -> pl.DataFrame:

@@ -1,35 +1,34 @@
-"""One JSON record a line. Polars picks the fields of a uniform block; `records` reads whatever else."""
+"""One JSON record a line. DuckDB picks the fields of a block in bulk; `records` reads the lines that are left."""
 
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import reduce
+from functools import cache, partial
 from typing import Any
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from geocnn.data.formats.flat import canonical_names
 from geocnn.data.formats.platforms import PLATFORMS, Platform, platform_of
 from geocnn.data.formats.records import mapping, paths_of, read_records
 from geocnn.data.schema import Schema
-from geocnn.data.source import LINE, Source, count_lines, whole_lines
+from geocnn.data.source import LINE, SMALL_BYTES, Source, whole_lines
+from geocnn.threads import threaded_map
 
 TOO_DEEP = "a record is nested deeper than the limit of about 1,000 levels"
 DECODER = json.JSONDecoder(parse_int=str)  # ids of any length stay as written
-SMALL_BYTES = 20_000  # below this, starting polars takes longer than parsing in Python
-MARK_KEYS = {mark for platform in PLATFORMS for mark in platform.marks if "." not in mark}
+PLATFORM_KEYS = {mark.split(".")[0] for platform in PLATFORMS for mark in platform.marks}
 
 
 def read_json_lines(blocks: Iterable[bytes], schema: Schema, source: Source) -> Iterator[pl.DataFrame]:
-    for first, block in whole_lines(blocks, source):
-        chunk = None
-        if len(block) > SMALL_BYTES and schema.of_posts:
-            with suppress(pl.exceptions.PolarsError):  # the plain reader will name the line
-                chunk = _read_uniform(block, first, schema, source)
-        if chunk is None:
-            numbered = enumerate(block.split(b"\n"), first)
-            chunk = read_records(_parse(numbered, source, block.endswith(b"\n")), schema, source)
-        yield chunk
+    source.block_factor = 4  # most of these bytes are fields that we ignore
+    for chunk, left, finished in threaded_map(partial(_read_bulk, schema), whole_lines(blocks, source)):
+        others = read_records(_parse(left, source, finished), schema, source)
+        if chunk is None or not others.height:
+            yield others if chunk is None else chunk
+        else:
+            yield pl.concat([chunk, others], how="diagonal").sort(LINE, maintain_order=True)
 
 
 def _parse(lines: Iterable[tuple[int, bytes]], source: Source, finished: bool = True) -> Iterator[tuple[int, Any]]:
@@ -48,65 +47,80 @@ def _parse(lines: Iterable[tuple[int, bytes]], source: Source, finished: bool = 
                 source.reject(number, "the text is not UTF-8")
 
 
-def _read_uniform(block: bytes, first: int, schema: Schema, source: Source) -> pl.DataFrame | None:
-    """Read a block in bulk if it is flat, or mostly one platform's."""
-    sample = _parse(
-        enumerate(block[:SMALL_BYTES].split(b"\n")[:-1] or [block[: block.find(b"\n")]]),
-        Source("", skip_bad=True),
-    )
-    platform = next(filter(None, (platform_of(record) for _, record in sample if isinstance(record, dict))), None)
-    chunk = _pick_platform(block, platform, schema) if platform else _pick_flat(block, schema)
+def _read_bulk(
+    schema: Schema, numbered: tuple[int, bytes]
+) -> tuple[pl.DataFrame | None, Iterable[tuple[int, bytes]], bool]:
+    """The posts of the block's main platform, its other lines, and whether its last line is whole."""
+    first, block = numbered
+    finished, chunk = block.endswith(b"\n"), None
+    if len(block) > SMALL_BYTES and schema.of_posts and finished and (lines := _lines(block)) is not None:
+        sample = _parse(enumerate(block[: block.index(b"\n", SMALL_BYTES)].split(b"\n")), Source("", skip_bad=True))
+        platform = next(filter(None, (platform_of(record) for _, record in sample if isinstance(record, dict))), None)
+        chunk = _pick_platform(lines, platform, schema) if platform else _pick_flat(lines, schema)
     if chunk is None:
-        return None
-    if chunk.height == count_lines(block) and not chunk["text"].has_nulls():
-        return chunk.with_columns(pl.col(LINE) + first)
-    lines = block.split(b"\n")
-    filled = pl.Series([index for index, line in enumerate(lines) if line and not line.isspace()])
-    if len(filled) != chunk.height:
-        return None
-    chunk = chunk.with_columns((filled + first).alias(LINE))
+        return None, enumerate(block.split(b"\n"), first), finished
     odd = chunk["text"].is_null()
-    others = read_records(_parse(((first + at, lines[at]) for at in filled.filter(odd)), source), schema, source)
-    return pl.concat([chunk.filter(~odd), others], how="diagonal").sort(LINE, maintain_order=True)
+    left = [(first + at, lines[at].as_py().encode()) for at in odd.arg_true()]
+    return chunk.with_columns(pl.col(LINE) + first).filter(~odd), left, finished
 
 
-def _pick_flat(block: bytes, schema: Schema) -> pl.DataFrame | None:
-    types = pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
-    if any(kind.is_nested() for kind in types.values()) or schema.complaint(types) or MARK_KEYS & types.keys():
+def _lines(block: bytes) -> pa.Array | None:
+    """The lines, without a copy; None if they are not all UTF-8, or if one may be nested too deep."""
+    content = np.frombuffer(block, np.uint8)
+    pieces = ((start, content[start : start + (1 << 18)]) for start in range(0, len(content), 1 << 18))  # fit the cache
+    marks = np.concatenate(
+        [start + np.flatnonzero((piece == ord("\n")) | (piece | 32 == ord("{"))) for start, piece in pieces]
+    )
+    ends = np.flatnonzero(content[marks] == ord("\n"))
+    lines = pa.LargeStringArray.from_buffers(
+        len(ends), pa.py_buffer(np.append(0, marks[ends] + 1)), pa.py_buffer(block)
+    )
+    try:
+        lines.validate(full=True)
+    except pa.ArrowInvalid:
         return None
-    if schema.match(types.keys() - schema.match(types).values()):
-        return None  # a column goes by two names, and each record may use either
-    cells = pl.read_ndjson(block, schema=dict.fromkeys(schema.match(types).values(), pl.String))
-    cells = cells.with_columns(_mend_emoji(pl.all()), pl.int_range(pl.len()).alias(LINE))
-    return canonical_names(cells, list(types), schema)
+    return lines if np.diff(ends, prepend=0).max() < 900 else None
 
 
-def _pick_platform(block: bytes, platform: Platform, schema: Schema) -> pl.DataFrame:
-    """Rows that are not this platform's come back with no text."""
+@cache
+def _database() -> Any:
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+
+
+def _select(lines: pa.Array, expression: str) -> pl.Series:
+    with _database().cursor() as cursor:
+        return pl.Series(cursor.from_arrow(pa.table({"line": lines})).select(expression).to_arrow_table()[0])
+
+
+def _pick(lines: pa.Array, paths: dict[str, list[str]]) -> pl.DataFrame:
+    """The value at each path, as text. A line that is not JSON has none."""
+    pointers = (
+        "/" + "/".join(step.replace("~", "~0").replace("/", "~1") for step in steps) for steps in paths.values()
+    )
+    quoted = ", ".join("'" + pointer.replace("'", "''") + "'" for pointer in pointers)
+    values = _select(lines, f"try(json_extract_string(line, [{quoted}]))").list.to_array(len(paths))
+    return values.arr.to_struct(list(paths)).struct.unnest().with_columns(pl.int_range(pl.len()).alias(LINE))
+
+
+def _pick_platform(lines: pa.Array, platform: Platform, schema: Schema) -> pl.DataFrame:
     columns = mapping(platform, schema)
-    columns["text"] = pl.when(pl.coalesce(platform.marks).is_not_null()).then(_mend_emoji(columns["text"]))
-    paths = {path: path.split(".") for path in paths_of(columns.values())}
-    records = pl.read_ndjson(block, schema=_type_of(list(paths.values())).to_schema())
-    cells = records.lazy().select(**{path: reduce(_step, steps[1:], pl.col(steps[0])) for path, steps in paths.items()})
-    return cells.select(
-        pl.int_range(pl.len()).alias(LINE),
-        **{name: column.cast(pl.String) for name, column in columns.items()},
-    ).collect(engine="in-memory")
+    columns["text"] = pl.when(pl.coalesce(platform.marks).is_not_null()).then(columns["text"])
+    cells = _pick(lines, {path: path.split(".") for path in paths_of(columns.values())})
+    return cells.select(LINE, **{name: column.cast(pl.String) for name, column in columns.items()})
 
 
-def _mend_emoji(text: pl.Expr) -> pl.Expr:
-    return text.str.replace_all("\0", "\ufffd", literal=True)  # polars reads half an emoji as NUL
-
-
-def _step(value: pl.Expr, step: str) -> pl.Expr:
-    return value.list.get(int(step), null_on_oob=True) if step.isdigit() else value.struct.field(step)
-
-
-def _type_of(paths: list[list[str]]) -> Any:
-    """The nested type that holds just these paths, so that other fields take no memory."""
-    if not all(paths):
-        return pl.String
-    if paths[0][0].isdigit():
-        return pl.List(_type_of([path[1:] for path in paths]))
-    keys = dict.fromkeys(path[0] for path in paths)
-    return pl.Struct({key: _type_of([path[1:] for path in paths if path[0] == key]) for key in keys})
+def _pick_flat(lines: pa.Array, schema: Schema) -> pl.DataFrame | None:
+    names = (
+        _select(lines, "try(json_keys(line))")
+        .explode(empty_as_null=False)
+        .drop_nulls()
+        .unique(maintain_order=True)
+        .to_list()
+    )
+    found = schema.match(names)
+    two_names = schema.match(set(names) - set(found.values()))  # of one column, and each record may use either
+    if schema.complaint(names) or two_names or PLATFORM_KEYS & set(names) or schema.named.keys() - found.keys():
+        return None
+    return canonical_names(_pick(lines, {name: [name] for name in found.values()}), names, schema)

@@ -30,7 +30,8 @@ class Convolution(nn.Module):
             table = self._project(embedding, words)
         else:
             table = self._fold(embedding, posts.values)
-        return max_over_windows(table, posts, self.widths, self.length).add(self.bias).relu_()
+        pooled = max_over_windows(table, posts, self.widths, self.length)
+        return (pooled + self.bias if pooled.requires_grad else pooled.add_(self.bias)).relu_()
 
     def train(self, mode: bool = True) -> Self:
         self._folded = None  # the weights are about to change, or just have

@@ -9,7 +9,7 @@ AVAILABLE = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "
 
 def linear(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if AVAILABLE and features.is_cpu and not torch.is_grad_enabled() and features.numel() >= SMALLEST:
-        return torch.ops.mkldnn._linear_pointwise(features, weight, bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(features, weight.contiguous(), bias, "none", [], "")
     return nn.functional.linear(features, weight, bias)
 
 
