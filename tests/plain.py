@@ -103,7 +103,9 @@ class PlainVit:
         start, config, scores = self.fast.encode(post)["start"], self.fast.config, self.fast.tie_break.copy()
         for feature, weight in zip(self.fast.tables.features, self.fast.tables.weights, strict=True):
             row = (
-                start.words if feature.path == ("tip_word",) else Sparse.one_hot(start.user, len(self.graph.users))
+                start.words
+                if feature.path == ("tip_word",)
+                else Sparse.one_hot(start.user, len(self.graph.nodes["user"]))
             ).scipy()
             for step in feature.path:
                 row = row @ self.links[step]

@@ -352,11 +352,14 @@ def test_answers_and_scores_can_be_confined(config, trained, city, geocnn):
 def test_update_adds_a_venue_and_its_visitors(config, trained, geocnn, write, tmp_path):
     venues = write("new.csv", "id,name,lat,lon\nnew,Harbour Kiosk,-41.1,173.1\n")
     posts = write("posts.csv", "id,user_id,text,lat,lon\n" + "".join(f"n{n},newcomer,,-41.1,173.1\n" for n in range(6)))
-    assert geocnn("update", trained(config), "--landmarks", venues, "--posts", posts, "--out", tmp_path / "b").code == 0
-    assert geocnn("update", tmp_path / "b", "--landmarks", venues, "--posts", posts, "--out", tmp_path / "c").code == 0
+    checkins = write("checkins.csv", "user_id,landmark_id,created_at\nnewcomer,new,2024-03-01T10:00:00Z\n")
+    flags = ["--landmarks", venues, "--posts", posts, "--checkins", checkins]
+    assert geocnn("update", trained(config), *flags, "--out", tmp_path / "b").code == 0
+    assert geocnn("update", tmp_path / "b", *flags, "--out", tmp_path / "c").code == 0
     once, twice = (Geotagger.load(tmp_path / run).predict({"text": "", "user_id": "newcomer"}, top=3) for run in "bc")
     assert once["name"][0] == "Harbour Kiosk"
     pd.testing.assert_frame_equal(once, twice)
+    assert (tmp_path / "b/model.safetensors").read_bytes() == (tmp_path / "c/model.safetensors").read_bytes()
     moved = write("moved.csv", "id,lat,lon\nL1,-41.2,173\n")
     geocnn("update", trained(config), "--landmarks", moved, "--out", tmp_path / "d").refused("moved.csv", "'L1'")
 

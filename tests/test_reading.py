@@ -64,6 +64,10 @@ def test_any_column_can_be_named(write):
     assert read(write("a.jsonl", '{"a": {"b": "deep"}}\n'), column=("text=a.b",))["text"].to_list() == ["deep"]
 
 
+def test_a_space_may_follow_each_comma(write):
+    assert read(write("a.csv", 'id, text\n1, "a, b"\n2, c\n'))["text"].to_list() == ["a, b", "c"]
+
+
 def test_a_tsv_needs_no_quoting(write):
     texts = ['"Quoted" words', '"never closed', "plain"]
     assert read(write("a.tsv", "id\ttext\n" + "".join(f"1\t{text}\n" for text in texts)))["text"].to_list() == texts

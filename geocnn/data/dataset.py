@@ -49,6 +49,11 @@ class Dataset:
         table = self.network["checkins"]
         return pl.concat([table, self.posts.filter(pl.col("fate") == CHECK_IN).select(table.columns)])
 
+    @property
+    def visits(self) -> pl.DataFrame:
+        """The placed posts, then the check-ins, whose text is null."""
+        return pl.concat([self.placed, self.checkins], how="diagonal")
+
     def fingerprint(self) -> int:
         return zlib.crc32(self.posts.write_csv().encode() + self.landmarks.write_csv().encode())
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from geocnn.data.dataset import Dataset
 from geocnn.features.keys import Index, join, keys_of
 
 NO_TIME = -(2**62)
@@ -36,6 +37,13 @@ def post_keys(posts: pl.DataFrame) -> np.ndarray:
         return posts["key"].to_numpy()
     who_and_when = join(keys_of(posts["user_id"]), seconds_of(posts).view(np.uint64))
     return join(join(keys_of(posts["id"]), who_and_when), keys_of(posts["text"]))
+
+
+def visit_keys(data: Dataset) -> np.ndarray:
+    """The same for each of `data.visits`."""
+    checkins = data.checkins
+    who_and_when = join(keys_of(checkins["user_id"]), seconds_of(checkins).view(np.uint64))
+    return np.concatenate([post_keys(data.placed), join(who_and_when, checkins["landmark"].to_numpy().view(np.uint64))])
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,25 @@ from geocnn import geo
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
 from geocnn.data.landmarks import points_of
-from geocnn.features.fields import post_keys
+from geocnn.features.fields import post_keys, visit_keys
 from geocnn.features.keys import EMPTY, Index, distinct_in_rows, join, keys_of
 from geocnn.features.ragged import Ragged
 from geocnn.features.sparse import Sparse
 from geocnn.features.tokens import Tokens, tokenize
+
+ENDS = {
+    "friend": ("user", "user"),
+    "account_friend": ("account", "account"),
+    "anchor": ("user", "account"),
+    "checkin": ("user", "venue"),
+    "mayor": ("account", "venue"),
+    "tip": ("account", "venue"),
+    "tip_word": ("word", "venue"),
+    "geotag": ("user", "spot"),
+}
+COUNTED = ("checkin", "tip", "tip_word", "geotag")  # of the others, a link that is listed twice is one link
+
+Edges = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -37,20 +51,22 @@ class Start:
         return Start(*(values[rows] for values in vars(self).values()))
 
 
+def _no_nodes() -> dict[str, Index]:
+    return {kind: Index() for kind in ("user", "account", "spot")}  # a spot is a distinct point
+
+
 @dataclass(frozen=True)
 class Graph:
     words: Index
     posts_are_tips: bool
     shared_ids: bool  # without anchors, an id means the same person on both networks
     origin: np.ndarray  # near the city, so that float32 keeps centimetres
-    users: Index = field(default_factory=Index)
-    accounts: Index = field(default_factory=Index)
-    spots: Index = field(default_factory=Index)  # distinct points
+    nodes: dict[str, Index] = field(default_factory=_no_nodes)
+    links: dict[str, Sparse] = field(default_factory=dict)
     spot_xyz: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.float32))
     venue_xyz: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.float32))
-    posts: Index = field(default_factory=Index)
-    own: np.ndarray = field(default_factory=lambda: np.full((1, 2), -1))  # venue and spot by post; last, for any other
-    links: dict[str, Sparse] = field(default_factory=dict)
+    visits: Index = field(default_factory=Index)  # the posts and check-ins that it has
+    own: np.ndarray = field(default_factory=lambda: np.full((1, 2), -1, np.int32))  # [visit]: venue and spot; then none
 
     @staticmethod
     def empty(config: Config, data: Dataset) -> "Graph":
@@ -58,9 +74,8 @@ class Graph:
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
         tokens = tokenize(pl.concat([data.posts["text"], data.network["tips"]["text"]]))
-        content = tokens.words.str.contains(r"^[@#]?\w") & ~tokens.words.is_in(
-            list(ENGLISH_STOP_WORDS) * config.stop_words
-        )
+        stop_words = list(ENGLISH_STOP_WORDS) * config.stop_words
+        content = tokens.words.str.contains(r"^[@#]?\w") & ~tokens.words.is_in(stop_words)
         words = Index.of(distinct_in_rows(tokens.keys.where(content.to_numpy())), config.path_min_count)
         origin = geo.cartesian(np.median(points_of(data.landmarks), axis=0))
         return Graph(words, data.network["tips"].is_empty(), data.network["anchors"].is_empty(), origin)
@@ -70,110 +85,90 @@ class Graph:
 
     def extended(self, data: Dataset) -> "Graph":
         """With the links of `data` too. Its landmarks begin with those that the graph has."""
-        keys = post_keys(data.posts)
-        data = replace(data, posts=data.posts.with_columns(key=keys).filter(self.posts.find(keys) < 0))
-        posts, checkins = data.placed, data.checkins
-        tips, mayors, anchors, friends = (data.network[name] for name in ("tips", "mayors", "anchors", "friends"))
-        friends, linked = (friends.filter(pl.col("network") == network) for network in ("posts", "venues"))
-        venue_points = points_of(data.landmarks)
+        visits = data.visits.with_columns(key=visit_keys(data))
+        visits = visits.filter(self.visits.find(visits["key"].to_numpy()) < 0)
+        # A visit is where its coordinates say, or else at its landmark.
+        at, venues = visits["landmark"].to_numpy(), points_of(data.landmarks)
+        points = np.where(visits["lat"].is_null().to_numpy()[:, None], venues[at.clip(0)], points_of(visits))
+        spots = join(*np.ascontiguousarray(points.T).view(np.uint64))
+        tipped = np.where(self.posts_are_tips & visits["text"].is_not_null().to_numpy(), at, -1).clip(-1)
 
-        # A post is where its coordinates say, or else at its landmark; a check-in is at its venue.
-        at = posts["landmark"].to_numpy()
-        points = np.where(posts["lat"].is_null().to_numpy()[:, None], venue_points[at.clip(0)], points_of(posts))
-        points = np.concatenate([points, venue_points[checkins["landmark"].to_numpy()]])
-        point_keys = join(*np.ascontiguousarray(points.T).view(np.uint64))
-        authors, visitors = keys_of(posts["user_id"]), keys_of(checkins["user_id"])
-
-        people = [keys_of(friends["user_id"]), keys_of(friends["friend_id"]), keys_of(anchors["user_id"])]
-        members = [
-            keys_of(table[column])
-            for table, column in (
-                (linked, "user_id"),
-                (linked, "friend_id"),
-                (anchors, "linked_user_id"),
-                (tips, "user_id"),
-                (mayors, "user_id"),
-            )
-        ]
-        users = self.users.extended(authors, visitors, *people, *(members if self.shared_ids else []))
-        own_accounts = self._own_account(users.keys)
-        accounts, spots = self.accounts.extended(own_accounts, *members), self.spots.extended(point_keys)
-        spot = spots.find(point_keys)
-        spot_xyz = np.concatenate([self.spot_xyz, np.empty((len(spots) - len(self.spots), 3), np.float32)])
+        nodes, links = self._linked(self._edges(data, visits, spots, tipped), data.landmarks)
+        spot = nodes["spot"].find(spots)
+        spot_xyz = np.pad(self.spot_xyz, ((0, len(nodes["spot"]) - len(self.spot_xyz)), (0, 0)))
         spot_xyz[spot] = geo.cartesian(points) - self.origin
+        known = self.visits.extended(visits["key"].to_numpy())
+        own = np.pad(self.own, ((0, len(known) - len(self.visits)), (0, 0)), constant_values=-1)
+        own[known.find(visits["key"].to_numpy())] = np.stack([tipped, spot], axis=1)
+        venue_xyz = (geo.cartesian(venues) - self.origin).astype(np.float32)
+        return replace(self, nodes=nodes, links=links, spot_xyz=spot_xyz, venue_xyz=venue_xyz, visits=known, own=own)
 
-        user, friend, anchored = map(users.find, people)
-        account, account_friend, anchor, tipster, mayor = map(accounts.find, members)
-        tip_words, tip_at = self._words(tokenize(tips["text"])).columns, tips["landmark"].to_numpy()
-        own_venue = np.where(self.posts_are_tips & (at >= 0), at, -1)
-        post_words = self._words(tokenize(posts["text"] if self.posts_are_tips else posts["text"].clear())).columns
-        categories = keys_of(data.landmarks["category"].str.to_lowercase())
-        category = (kinds := Index.of(categories)).find(categories)
-        venue, all_venues = np.arange(len(category)), range(len(category))
+    def _edges(
+        self, data: Dataset, visits: pl.DataFrame, spots: np.ndarray, tipped: np.ndarray
+    ) -> dict[str, list[Edges]]:
+        """For each link, its two ends: keys of users, accounts and spots, or numbers of words and venues."""
+        tips, mayors, anchors, friends = (data.network[name] for name in ("tips", "mayors", "anchors", "friends"))
+        visitors, is_checkin = keys_of(visits["user_id"]), visits["text"].is_null().to_numpy()
 
-        def link(
-            name: str, sources: object, targets: object, *pairs: tuple[np.ndarray, np.ndarray], once: bool = False
-        ) -> tuple[str, Sparse]:
-            rows, columns = map(np.concatenate, zip(*pairs, strict=True))
-            matrix = Sparse.of_pairs(rows, columns, (len(sources), len(targets)), self.links.get(name))  # type: ignore[arg-type]
-            return name, matrix.holding(np.ones_like(matrix.values)) if once else matrix
+        def at_venues(table: pl.DataFrame) -> Edges:
+            return keys_of(table["user_id"]), table["landmark"].to_numpy()
 
-        def mutual(one: np.ndarray, other: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-            other = np.where(one == other, -1, other)
+        def worded(texts: pl.Series, venues: np.ndarray) -> Edges:
+            words = self._words(tokenize(texts)).columns
+            return words.values, venues[words.rows]
+
+        def mutual(network: str) -> list[Edges]:
+            pairs = friends.filter(pl.col("network") == network, pl.col("user_id") != pl.col("friend_id"))
+            one, other = keys_of(pairs["user_id"]), keys_of(pairs["friend_id"])
             return [(one, other), (other, one)]
 
-        links = [
-            link("friend", users, users, *mutual(user, friend), once=True),
-            link("account_friend", accounts, accounts, *mutual(account, account_friend), once=True),
-            link(
-                "anchor",
-                users,
-                accounts,
-                (anchored, anchor),
-                (np.arange(len(users)), accounts.find(own_accounts)),
-                once=True,
-            ),
-            link("checkin", users, all_venues, (users.find(visitors), checkins["landmark"].to_numpy())),
-            link("mayor", accounts, all_venues, (mayor, mayors["landmark"].to_numpy()), once=True),
-            link(
-                "tip", accounts, all_venues, (tipster, tip_at), (accounts.find(self._own_account(authors)), own_venue)
-            ),
-            link(
-                "tip_word",
-                self.words,
-                all_venues,
-                (tip_words.values, tip_at[tip_words.rows]),
-                (post_words.values, own_venue[post_words.rows]),
-            ),
-            link("geotag", users, spots, (users.find(np.concatenate([authors, visitors])), spot)),
-            ("category", Sparse.one_hot(category, len(kinds))),
-            ("member", Sparse.of_pairs(category, venue, (len(kinds), len(venue)))),
-        ]
-        known = self.posts.extended(posts["key"].to_numpy())
-        own = np.concatenate([self.own[:-1], np.full((len(known) - len(self.posts) + 1, 2), -1)])
-        own[known.find(posts["key"].to_numpy())] = np.stack([own_venue, spot[: len(at)]], axis=1)
-        venue_xyz = (geo.cartesian(venue_points) - self.origin).astype(np.float32)
-        return replace(
-            self,
-            users=users,
-            accounts=accounts,
-            spots=spots,
-            spot_xyz=spot_xyz,
-            venue_xyz=venue_xyz,
-            posts=known,
-            own=own,
-            links=dict(links),
-        )
+        return {
+            "friend": mutual("posts"),
+            "account_friend": mutual("venues"),
+            "anchor": [(keys_of(anchors["user_id"]), keys_of(anchors["linked_user_id"]))],
+            "checkin": [at_venues(visits.filter(is_checkin))],
+            "mayor": [at_venues(mayors)],
+            "tip": [at_venues(tips), (self._own_account(visitors), tipped)],
+            "tip_word": [
+                worded(tips["text"], tips["landmark"].to_numpy()),
+                worded(visits["text"].filter(tipped >= 0), tipped[tipped >= 0]),
+            ],
+            "geotag": [(visitors, spots)],
+        }
+
+    def _linked(
+        self, edges: dict[str, list[Edges]], landmarks: pl.DataFrame
+    ) -> tuple[dict[str, Index], dict[str, Sparse]]:
+        """The graph's nodes and links, with `edges` added."""
+
+        def ends(kind: str) -> list[np.ndarray]:
+            return [pair[side] for name in edges for pair in edges[name] for side in (0, 1) if ENDS[name][side] == kind]
+
+        users = self.nodes["user"].extended(*ends("user"), *(ends("account") if self.shared_ids else []))
+        edges["anchor"].append((users.keys, self._own_account(users.keys)))
+        nodes = {"user": users} | {kind: self.nodes[kind].extended(*ends(kind)) for kind in ("account", "spot")}
+        sizes = {"word": len(self.words), "venue": landmarks.height} | {
+            kind: len(index) for kind, index in nodes.items()
+        }
+        links = {}
+        for name, (source, target) in ENDS.items():
+            sides = zip((source, target), map(np.concatenate, zip(*edges[name], strict=True)), strict=True)
+            rows, columns = (nodes[kind].find(side) if kind in nodes else side for kind, side in sides)
+            link = Sparse.of_pairs(rows, columns, (sizes[source], sizes[target]), self.links.get(name))
+            links[name] = link if name in COUNTED else link.holding(np.ones_like(link.values))
+        categories = keys_of(landmarks["category"].str.to_lowercase())
+        kinds = Index.of(categories)
+        links["category"] = Sparse.one_hot(kinds.find(categories), len(kinds))
+        return nodes, links | {"member": Sparse.of(links["category"].scipy().T)}
 
     def start(self, posts: pl.DataFrame, tokens: Tokens) -> Start:
-        authors, own = keys_of(posts["user_id"]), self.own[self.posts.find(post_keys(posts))]
-        return Start(
-            self.users.find(authors), self.accounts.find(self._own_account(authors)), self._words(tokens), *own.T
-        )
+        authors, own = keys_of(posts["user_id"]), self.own[self.visits.find(post_keys(posts))]
+        user, account = self.nodes["user"].find(authors), self.nodes["account"].find(self._own_account(authors))
+        return Start(user, account, self._words(tokens), *own.T.astype(np.int64, order="C"))
 
     def walk(self, start: Start, path: tuple[str, ...]) -> Sparse:
         """[post, node]: the walks along `path`, but for those over a link that the post itself made."""
-        reached = start.words if path[0] == "tip_word" else Sparse.one_hot(start.user, len(self.users))
+        reached = start.words if path[0] == "tip_word" else Sparse.one_hot(start.user, len(self.nodes["user"]))
         for step in path:
             link, own = self.links[step], None
             if step in ("tip", "tip_word", "geotag"):

@@ -11,8 +11,8 @@ import polars as pl
 
 from geocnn.data.dataset import Dataset
 from geocnn.features.compiled import kernel
-from geocnn.features.fields import DAY, HOUR, NO_TIME, Fields, post_keys, seconds_of
-from geocnn.features.keys import Index, join, keys_of
+from geocnn.features.fields import DAY, HOUR, NO_TIME, Fields, post_keys, seconds_of, visit_keys
+from geocnn.features.keys import Index, keys_of
 from geocnn.features.ragged import Ragged, offsets_of
 from geocnn.features.sparse import Sparse
 
@@ -52,13 +52,10 @@ class Visits:
 
     def extended(self, data: Dataset) -> "Visits":
         """With the visits of `data` that it does not have yet."""
-        posts, checkins = data.placed, data.checkins
-        where = checkins["landmark"].to_numpy().view(np.uint64)
-        checkin_keys = join(join(keys_of(checkins["user_id"]), seconds_of(checkins).view(np.uint64)), where)
-        new = pl.concat([posts, checkins], how="diagonal")
+        new = data.visits
         authors = keys_of(new["user_id"])
         users = self.users.extended(authors)
-        keys = np.concatenate([self.keys.keys, post_keys(posts), checkin_keys])
+        keys = np.concatenate([self.keys.keys, visit_keys(data)])
         added = users.find(authors), new["landmark"].to_numpy().clip(-1), seconds_of(new), _codes(self.fields, new)
         user, place, time, codes = (
             np.concatenate([old, more.astype(old.dtype)])

@@ -20,6 +20,7 @@ from geocnn.config import Config, load_config
 from geocnn.data.dataset import AWAY, Dataset
 from geocnn.data.labels import CHECK_IN
 from geocnn.data.splits import positions
+from geocnn.errors import InputError
 from geocnn.features.bag import Bag, blocks_of
 from geocnn.features.evidence import Evidence
 from geocnn.features.fields import NO_TIME, Fields, seconds_of
@@ -87,30 +88,20 @@ class Fusion(Model):
     def prepare(cls, config: Config, data: Dataset) -> Self:
         posts, graph = data.placed, Graph.empty(config, data)
         visits = Visits(Fields.of(posts, data.timezone, sources=15))
-        evidence = Evidence(
-            Bag.of(posts, data.timezone), None, Gazetteer.of(data.landmarks), visits, graph, []
-        ).extended(data)
+        bag, wording, labels = Bag.of(posts, data.timezone), None, posts["landmark"].to_numpy()
+        if "ngrams" in config.evidence:
+            wording = Wording.fit(
+                bag, _matrix(bag, posts, data.timezone), labels, np.arange(posts.height), config.svm_c
+            )
+        evidence = Evidence(bag, wording, Gazetteer.of(data.landmarks), visits, graph, []).extended(data)
         if "network" in config.evidence:
             # Where posts stand in for tips, the text path only repeats the n-grams.
             groups = [group for group in config.features if not (group == "text_path" and graph.posts_are_tips)]
             evidence = replace(evidence, paths=usable(evidence.graph, groups))
-        if "ngrams" in config.evidence:
-            matrix = _matrix(evidence.bag, posts, data.timezone)
-            evidence = replace(
-                evidence,
-                wording=Wording.fit(
-                    evidence.bag, matrix, posts["landmark"].to_numpy(), np.arange(posts.height), config.svm_c
-                ),
-            )
         cnn = Cnn.prepare(_cnn_config(config), data) if "cnn" in config.evidence else None
         sample = _gather(evidence, cnn, posts.head(1), config)
-        elsewhere = bool((posts["landmark"] == AWAY).any())
-        return cls(
-            config,
-            FusionTables(
-                evidence, cnn.tables if cnn else None, elsewhere, sample["pairs"].shape[2], sample["posts"].shape[1]
-            ),
-        )
+        sizes = sample["pairs"].shape[2], sample["posts"].shape[1]
+        return cls(config, FusionTables(evidence, cnn.tables if cnn else None, bool((labels == AWAY).any()), *sizes))
 
     def examples(self, data: Dataset, teach: Teach) -> Batch:
         config, whole, posts = self.config, self.tables.evidence, data.placed
@@ -128,13 +119,13 @@ class Fusion(Model):
                 # A few landmarks are known by their visits alone, as are those that `geocnn update` adds.
                 hidden = landmarks[(random.random(len(sizes)) < UNWORDED) & (sizes < len(labels) * UNWORDED)]
                 worded = known[~np.isin(labels[known], hidden)]
-                evidence = replace(
-                    evidence,
-                    wording=Wording.fit(whole.bag, matrix, labels, worded if len(worded) else known, config.svm_c),
-                )
+                wording = Wording.fit(whole.bag, matrix, labels, worded if len(worded) else known, config.svm_c)
+                evidence = replace(evidence, wording=wording)
             cnn = _taught(config, past, teach) if self.cnn else None
             pieces = _with_gaps(posts[held], config.field_dropout, random).iter_slices(STEP)
             lessons += threaded_map(partial(_lesson, evidence, cnn, config), pieces)
+        if not lessons:
+            raise InputError("fusion needs at least two train posts")
         if self.cnn:
             self.cnn.load_state_dict(_taught(config, data, teach).state_dict())
         batch = _joined(lessons)

@@ -31,7 +31,7 @@ def read_delimited(head: bytes, blocks: Iterable[bytes], schema: Schema, source:
     first = next(batches, b"")
     above, separator, header = _find_header(first, schema, source)
     wanted = {name: header.index(name) for name in schema.match(header).values()}
-    rows = _Rows(separator, len(header), wanted, above + 2, source)
+    rows = _Rows(separator, header, wanted, above + 2, source)
     for block in chain([b"".join(first.split(b"\n", above + 1)[above + 1 :])], batches, [None]):
         for table in rows.read(block):
             yield canonical_names(_without_filler(unguarded(table), list(wanted)), header, schema)
@@ -81,14 +81,15 @@ def _find_header(block: bytes, schema: Schema, source: Source) -> tuple[int, str
 class _Rows:
     """Cuts lines into rows as they arrive, holding back a row whose quoted cell goes on in later lines."""
 
-    def __init__(self, separator: str, width: int, wanted: dict[str, int], line: int, source: Source) -> None:
-        self.separator, self.width, self.wanted, self.line, self.source = separator, width, wanted, line, source
+    def __init__(self, separator: str, header: list[str], wanted: dict[str, int], line: int, source: Source) -> None:
+        self.separator, self.width, self.wanted, self.line, self.source = separator, len(header), wanted, line, source
+        self.spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])  # typed as "id, text"
         self.held = b""
 
     def read(self, more: bytes | None) -> Iterator[pl.DataFrame]:
         """The wanted cells of each row, and its line. None means that the file has ended."""
         self.held += more or b""
-        if len(self.held) > SMALL_BYTES and (table := self._read_tidy()) is not None:
+        if len(self.held) > SMALL_BYTES and not self.spaced and (table := self._read_tidy()) is not None:
             yield table
         lines = _lines(self.held, self.line, self.source)
         rows, numbers, used = self._read_any(lines, more is not None)
@@ -130,7 +131,9 @@ class _Rows:
         while at < len(lines):
             start, reader = (
                 at,
-                csv.reader(lines[at:], delimiter=self.separator, escapechar=ESCAPE, strict=True),
+                csv.reader(
+                    lines[at:], delimiter=self.separator, escapechar=ESCAPE, skipinitialspace=self.spaced, strict=True
+                ),
             )
             try:
                 for row in reader:

@@ -53,11 +53,12 @@ def _read_bulk(
     """The posts of the block's main platform, its other lines, and whether its last line is whole."""
     first, block = numbered
     finished, chunk = block.endswith(b"\n"), None
-    if len(block) > SMALL_BYTES and schema.of_posts and finished and (lines := _lines(block)) is not None:
+    lines = _lines(block) if len(block) > SMALL_BYTES and schema.of_posts and finished else None
+    if lines is not None:
         sample = _parse(enumerate(block[: block.index(b"\n", SMALL_BYTES)].split(b"\n")), Source("", skip_bad=True))
         platform = next(filter(None, (platform_of(record) for _, record in sample if isinstance(record, dict))), None)
         chunk = _pick_platform(lines, platform, schema) if platform else _pick_flat(lines, schema)
-    if chunk is None:
+    if lines is None or chunk is None:
         return None, enumerate(block.split(b"\n"), first), finished
     odd = chunk["text"].is_null()
     left = [(first + at, lines[at].as_py().encode()) for at in odd.arg_true()]
