@@ -28,7 +28,7 @@ def _predict_file(
 ) -> tuple[pl.DataFrame, PostReader] | InputError:
     reader = deepcopy(reader)
     try:
-        return pl.concat(_tagger(run, manifest).stream(reader, reader.file(path, numbered=False), asked)), reader
+        return pl.concat(_tagger(run, manifest).stream(reader, reader.unnumbered(path), asked)), reader
     except InputError as error:
         return error  # raised here, it would fill the worker's log with a traceback
 

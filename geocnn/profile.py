@@ -7,7 +7,8 @@ import polars as pl
 
 from geocnn.data.dataset import Dataset
 from geocnn.data.venue_tags import venue_tag
-from geocnn.features.fields import local_hours
+from geocnn.features.fields import local_hours, post_keys
+from geocnn.features.keys import Index
 from geocnn.features.tokens import tokenize
 
 WORDS = 5
@@ -18,13 +19,14 @@ MIN_USERS = 5  # who must use a word at a landmark, so that it is about the plac
 class Profile:
     hours: np.ndarray  # [landmark, local hour]: train posts; the last column has those without a time
     words: dict[int, list[str]]  # by landmark
+    learned: Index  # the keys of the posts that the saved model has learned from
 
     @staticmethod
-    def of(data: Dataset) -> "Profile":
+    def of(data: Dataset, learned: Dataset) -> "Profile":
         posts = data.labelled
         hours = np.zeros((data.landmarks.height, 25), np.int32)
         np.add.at(hours, (posts["landmark"].to_numpy(), local_hours(posts, data.timezone)), 1)
-        return Profile(hours, _telling_words(posts, data.posts["user_id"]))
+        return Profile(hours, _telling_words(posts, learned.posts["user_id"]), Index.of(post_keys(learned.placed)))
 
     @property
     def sizes(self) -> np.ndarray:

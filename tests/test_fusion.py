@@ -139,7 +139,7 @@ def test_precision_leaves_doubtful_posts_blank(trained, city):
 @pytest.mark.parametrize("config", ["cnn_meta", "vit", "fusion"])
 def test_removing_the_top_reason_costs_most(config, trained, city):
     tagger = Geotagger.load(trained(config))
-    for post in city.posts.head(6).with_columns(id=pl.lit("new")).to_dicts():
+    for post in city.posts.head(6).with_columns(pl.col("created_at").dt.offset_by("1s")).to_dicts():
         why = tagger.explain(post, top=3)
 
         def fall(kind, reason, post=post, why=why):

@@ -350,11 +350,13 @@ def test_answers_and_scores_can_be_confined(config, trained, city, geocnn):
 
 @pytest.mark.parametrize("config", ["vit", "fusion"])
 def test_update_adds_a_venue_and_its_visitors(config, trained, geocnn, write, tmp_path):
-    venues = write("new.csv", "id,name,lat,lon\nnew,Harbour Kiosk,-41.1,173.1\n")
-    posts = write("posts.csv", "id,user_id,text,lat,lon\n" + "".join(f"n{n},newcomer,,-41.1,173.1\n" for n in range(6)))
-    checkins = write("checkins.csv", "user_id,landmark_id,created_at\nnewcomer,new,2024-03-01T10:00:00Z\n")
+    venues = write("new.csv", "name,lat,lon\nHarbour Kiosk,-41.1,173.1\n")
+    rows = [f"2024-03-0{day},newcomer,,-41.1,173.1\n" for day in range(1, 7)]
+    posts = write("posts.csv", "date,user_id,text,lat,lon\n" + "".join(rows))
+    checkins = write("checkins.csv", "user_id,landmark_id,created_at\nnewcomer,1,2024-03-01T10:00:00Z\n")
     flags = ["--landmarks", venues, "--posts", posts, "--checkins", checkins]
     assert geocnn("update", trained(config), *flags, "--out", tmp_path / "b").code == 0
+    write("posts.csv", "date,user_id,text,lat,lon\n" + "".join(rows[1:]))  # the same posts, on other rows
     assert geocnn("update", tmp_path / "b", *flags, "--out", tmp_path / "c").code == 0
     once, twice = (Geotagger.load(tmp_path / run).predict({"text": "", "user_id": "newcomer"}, top=3) for run in "bc")
     assert once["name"][0] == "Harbour Kiosk"

@@ -84,6 +84,25 @@ def test_the_extension_picks_the_format(geocnn, trained, write, tmp_path):
     assert features[0]["geometry"] == {"type": "Point", "coordinates": [rows[0]["lon"], rows[0]["lat"]]}
 
 
+def test_kept_values_stay_what_they_were(geocnn, trained, write):
+    posts = write("posts.jsonl", '{"text": "a", "x": -37.5, "y": [1, null], "z": "-1+1"}\n')
+    assert geocnn("predict", trained("mnb_1gram"), posts, "--keep", "x", "y", "z").out.endswith(
+        ',-37.5,"[1,null]",\'-1+1\n'
+    )
+    result = geocnn("predict", trained("mnb_1gram"), write("posts.csv", "text\na\n"), "--keep", "x")
+    result.refused("no column is named 'x'")
+    assert result.out == ""
+
+
+def test_scores_on_training_posts_say_so(geocnn, trained, files):
+    own, whole = (
+        json.loads(geocnn("evaluate", trained("mnb_1gram"), "--json", *flags).out)[0]
+        for flags in ([], ["--posts", files / "posts.csv"])
+    )
+    assert own["learned_posts"] == 0 and whole["learned_posts"] == round(0.7 * whole["posts"])
+    assert "flatters" in geocnn("evaluate", trained("mnb_1gram"), "--posts", files / "posts.csv").out
+
+
 def test_a_failure_leaves_files_as_they_were(geocnn, trained, write, tmp_path):
     run, posts, out = (
         trained("mnb_1gram"),

@@ -5,6 +5,7 @@ import json
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -66,6 +67,26 @@ def test_any_column_can_be_named(write):
 
 def test_a_space_may_follow_each_comma(write):
     assert read(write("a.csv", 'id, text\n1, "a, b"\n2, c\n'))["text"].to_list() == ["a, b", "c"]
+
+
+def test_lines_may_end_in_a_return_alone(write):
+    assert read(write("a.csv", 'id,text\r1,a\r2,"b\nc"\r'))["text"].to_list() == ["a", "b\nc"]
+
+
+def test_pandas_types(tmp_path):
+    table = pd.DataFrame(
+        {"text": pd.Categorical(["a"]), "id": [7.0], "created_at": pd.to_datetime(["2022-03-14T10:00:00+05:30"])}
+    )
+    table.to_parquet(tmp_path / "a.parquet")
+    for posts in (read(tmp_path / "a.parquet"), *PostReader().values(table)):
+        assert posts.select("id", "text", "created_at").rows() == [("7", "a", datetime(2022, 3, 14, 4, 30, tzinfo=UTC))]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet", "geojson"])
+def test_what_we_write_reads_back(suffix, tmp_path):
+    (posts,) = PostReader().values(POSTS)
+    write_table([posts], tmp_path / f"a.{suffix}")
+    assert read(tmp_path / f"a.{suffix}").equals(posts)
 
 
 def test_a_tsv_needs_no_quoting(write):

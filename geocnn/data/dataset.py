@@ -119,7 +119,8 @@ def assemble(
 ) -> Dataset:
     """Label canonical posts, and join them with the network."""
     labelled = label(posts, landmarks, config, files)
-    log.info(labelled.account(passed_over))
+    if posts.height or passed_over:
+        log.info(labelled.account(passed_over))
     posts = labelled.posts.filter(~pl.col("fate").is_in([REPOST, REPEATED]))
     network = Network.of(tables, landmarks)
     # A check-in or tip that is one of the posts over again would give that post's label away.

@@ -16,8 +16,8 @@ from geocnn.data.schema import LANDMARKS
 from geocnn.data.source import Source
 
 
-def read_landmarks(path: str | Path) -> pl.DataFrame:
-    """Columns id, name, lat, lon and category. In a list without ids, the rows are numbered from 1."""
+def read_landmarks(path: str | Path, first_number: int = 1) -> pl.DataFrame:
+    """Columns id, name, lat, lon and category. In a list without ids, the rows are numbered."""
     source = Source(str(path))
     blocks = source.blocks()
     head = next(blocks, b"")
@@ -31,7 +31,7 @@ def read_landmarks(path: str | Path) -> pl.DataFrame:
     cells = Cells(pl.concat(chunks, how="diagonal"), source)
     ids = cells.identifier("id")
     if ids.is_null().all():
-        ids = pl.Series(range(1, len(ids) + 1)).cast(pl.String)
+        ids = pl.Series(range(first_number, first_number + len(ids))).cast(pl.String)
     lat, lon = cells.point()
     cells.refuse(lat.is_null(), ids, "landmark {} has no coordinates")
     cells.refuse(ids.is_null(), cells.words("name"), "landmark {} has no id, though others have")

@@ -95,12 +95,20 @@ class PostReader:
         """Chunks from files, folders, globs, or `-` for standard input."""
         paths = find_files(patterns)
         for path in paths:
-            yield from self.file(path)
+            source = self._source(path)
+            for posts in self._parse(read_cells(source, self.schema), source):
+                if source.has_header and len(paths) == 1:  # no need to read on
+                    self.check_named(path)
+                yield posts
         self.check_named(paths[0])
 
-    def file(self, path: str, numbered: bool = True) -> Iterator[pl.DataFrame]:
-        source = Source(path, self.reading.skip_bad, passed_over=self.passed_over)
-        return self._parse(read_cells(source, self.schema), source, numbered)
+    def unnumbered(self, path: str) -> Iterator[pl.DataFrame]:
+        """One file of many, for a worker that does not know how many rows come before it."""
+        source = self._source(path)
+        return self._parse(read_cells(source, self.schema), source, numbered=False)
+
+    def _source(self, path: str) -> Source:
+        return Source(path, self.reading.skip_bad, passed_over=self.passed_over)
 
     def values(self, posts: Any) -> Iterator[pl.DataFrame]:
         """Chunks from a string, a record, a list of either, or a pandas or polars DataFrame."""
@@ -148,9 +156,7 @@ def _value_cells(posts: Any, schema: Schema, source: Source) -> Iterator[pl.Data
             yield from_typed(unguarded(table.slice(start, CHUNK_ROWS)), list(names), start, schema)
         return
     if isinstance(posts, bytes) or not isinstance(posts, Iterable):
-        raise InputError(
-            f"posts must be a string, a list of strings or records, or a DataFrame, not {type(posts).__name__}"
-        )
+        raise InputError(f"posts must be a text, a record, or a list or table of them, not {type(posts).__name__}")
     items, start = iter([posts] if isinstance(posts, str | Mapping) else posts), 0
     while batch := list(islice(items, CHUNK_ROWS)):
         if any(isinstance(item, Mapping | list | tuple) for item in batch):
@@ -165,7 +171,9 @@ def _column(table: Any, at: int) -> pl.Series:
     if isinstance(table, pl.DataFrame):
         return table.to_series(at)
     column = table.iloc[:, at]
-    return _strings(column.tolist()) if column.dtype == object else pl.Series(column)
+    if getattr(column.dtype, "tz", None):
+        column = column.dt.tz_convert("UTC")
+    return _strings(column.tolist()) if column.dtype.kind == "O" and column.dtype != "str" else pl.Series(column)
 
 
 def _strings(values: list[Any]) -> pl.Series:

@@ -34,6 +34,7 @@ class Source:
     skip_bad: bool = False
     unit: str = "line"
     passed_over: Counter[str] = field(default_factory=Counter)
+    has_header: bool = False
     block_factor: int = 1  # a reader may ask for larger blocks
     _cut: bool = False
 

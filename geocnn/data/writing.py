@@ -32,11 +32,21 @@ def _csv(chunks: Chunks, file: BinaryIO) -> None:
     for index, chunk in enumerate(chunks):
         # Reading takes the apostrophe off again, and decodes a post's entities once.
         texts = (cells for cells in chunk.get_columns() if cells.dtype == pl.String and _may_run(cells))
-        chunk = chunk.with_columns(cells.str.replace(f"^{FORMULA}", "'$1") for cells in texts)
+        chunk = chunk.with_columns(map(_guarded, texts))
         if "text" in chunk:
             chunk = chunk.with_columns(pl.col("text").str.replace_all("&(amp|lt|gt);", "&amp;$1;"))
         _iso_times(chunk).write_csv(file, include_header=index == 0)
         file.flush()
+
+
+def _guarded(cells: pl.Series) -> pl.Series:
+    guarded = cells.str.replace(f"^{FORMULA}", "'$1")
+    # A negative number in a copied column is no formula, and should stay a number.
+    return (
+        guarded
+        if cells.name == "text"
+        else cells.zip_with(cells.str.contains(r"^-[0-9]+\.[0-9]+$").fill_null(False), guarded)
+    )
 
 
 def _may_run(cells: pl.Series) -> bool:

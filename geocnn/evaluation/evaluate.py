@@ -15,13 +15,17 @@ from geocnn.data.labels import ELSEWHERE, LABELLED, UNLISTED, label
 from geocnn.data.landmarks import points_of
 from geocnn.data.posts import PostReader
 from geocnn.data.scope import allowed_by
+from geocnn.data.venue_tags import without_tags
 from geocnn.errors import InputError
 from geocnn.evaluation.metrics import scores, trust
+from geocnn.features.fields import post_keys
 from geocnn.outcomes import DEPTH, Outcomes
 from geocnn.profile import Profile, traits_of
 from geocnn.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
+
+LEARNED = "is itself a training post"
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Evaluation:
             "model": about.name,
             **scores(scored.truth, scored.ranked, points),
             **trust(self.outcomes, self.run.part("val", Outcomes)),
+            "learned_posts": int(np.sum(scored.traits.get(LEARNED, 0))),
             "synthetic": not about.config.posts,
             "majority_class": scores(scored.truth, majority, points),
             "appendix": about.appendix if self.on_own_rows and self.allowed is None else [],
@@ -84,7 +89,9 @@ def _labelled(
     log.info(labelled.account(reader.passed_over).replace(f"left out: {UNLISTED}", f"counted as misses: {UNLISTED}"))
     rows = labelled.posts.filter(pl.col("fate").is_in([LABELLED, UNLISTED, ELSEWHERE]))
     rows = rows.with_columns(landmark=pl.when(fate=ELSEWHERE).then(AWAY).otherwise("landmark"))
-    return rows, traits_of(rows, None)
+    as_trained = rows.with_columns(without_tags(rows["text"])) if run.about.config.cut_tags else rows
+    learned = run.part("profile", Profile).learned.find(post_keys(as_trained)) >= 0
+    return rows, traits_of(rows, None) | {LEARNED: learned}
 
 
 def _test_rows(run: RunFolder) -> tuple[pl.DataFrame, dict[str, np.ndarray]]:

@@ -8,6 +8,7 @@ import polars as pl
 from geocnn.evaluation.metrics import KS, PRECISIONS
 
 SYNTHETIC = "The demo city is synthetic: these scores say nothing of real posts."
+FLATTERED = "{run} has learned from {learned_posts:,} of these {posts:,} posts, which flatters its scores."
 RANKING = {
     "posts": "posts",
     **{f"accuracy@{k}": f"Acc@{k}" for k in KS},
@@ -80,9 +81,9 @@ def as_markdown(summaries: list[dict[str, Any]], brief: bool = False) -> str:
     tables = [comparison(summaries, RANKING)]
     if not brief:
         tables += [comparison(summaries, ERRDIST), comparison(summaries, TRUST), *appendices(summaries)]
-    return "\n\n".join(
-        [table.markdown() for table in tables] + [SYNTHETIC] * any(summary["synthetic"] for summary in summaries)
-    )
+    notes = [SYNTHETIC] * any(summary["synthetic"] for summary in summaries)
+    notes += [FLATTERED.format_map(summary) for summary in summaries if summary["learned_posts"]]
+    return "\n\n".join([table.markdown() for table in tables] + notes)
 
 
 def as_frame(summaries: list[dict[str, Any]]) -> pl.DataFrame:

@@ -35,8 +35,10 @@ def post_keys(posts: pl.DataFrame) -> np.ndarray:
     """Tells whether a post has been seen before, without keeping it. An altered copy carries its own `key`."""
     if "key" in posts:
         return posts["key"].to_numpy()
-    who_and_when = join(keys_of(posts["user_id"]), seconds_of(posts).view(np.uint64))
-    return join(join(keys_of(posts["id"]), who_and_when), keys_of(posts["text"]))
+    seconds = seconds_of(posts)
+    # An id may be a row number, or rounded, so it only stands in for a missing time.
+    when = np.where(seconds == NO_TIME, keys_of(posts["id"]), seconds.view(np.uint64))
+    return join(join(keys_of(posts["user_id"]), when), keys_of(posts["text"]))
 
 
 def visit_keys(data: Dataset) -> np.ndarray:

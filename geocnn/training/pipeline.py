@@ -59,7 +59,7 @@ def train(config: Config, name: str, out: Path, *, resume: bool = False, overwri
         "model": Learned.of(model),
         "val": Outcomes.joined(vals),
         "test": Outcomes.joined(tests),
-        "profile": Profile.of(rows),
+        "profile": Profile.of(rows, data if config.refit else rows),
     }
     check_free(out, overwrite)
     save_run(out, about, data.landmarks, parts, _metrics(work.folder(f"fold-{config.folds}")))

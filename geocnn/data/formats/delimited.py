@@ -23,7 +23,8 @@ BARE_RETURN = re.compile(r"\r(?!\r*\n)")
 def read_delimited(head: bytes, blocks: Iterable[bytes], schema: Schema, source: Source) -> Iterator[pl.DataFrame]:
     """Chunks of a file whose first block is `head`."""
     csv.field_size_limit(MAX_RECORD_BYTES)
-    end = b"\r" if b"\r" in head and b"\n" not in head else b"\n"
+    end = b"\r" if re.match(rb"[^\r\n]*\r+(?![\r\n])", head) else b"\n"  # as old Macs end a line
+    source.has_header = True
     batches = (
         block.replace(end, b"\n") if end != b"\n" else block
         for _, block in whole_lines(chain([head], blocks), source, end)

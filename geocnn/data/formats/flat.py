@@ -59,7 +59,7 @@ def read_parquet(file: str | BytesIO, schema: Schema, source: Source) -> Iterato
     import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
-    source.unit = "row"
+    source.unit, source.has_header = "row", True
     try:
         parquet = ParquetFile(file)
         names = parquet.schema_arrow.names
@@ -68,7 +68,12 @@ def read_parquet(file: str | BytesIO, schema: Schema, source: Source) -> Iterato
         row = 1
         for batch in parquet.iter_batches(CHUNK_ROWS, columns=list(set(schema.match(names).values()))):
             batch.validate(full=True)
+            # Polars knows no zone such as +05:30; the moments are the same in UTC.
+            types = (
+                pa.timestamp(kind.unit, "UTC") if getattr(kind, "tz", None) else kind for kind in batch.schema.types
+            )
+            batch = batch.cast(pa.schema(zip(batch.schema.names, types, strict=True)))
             yield from_typed(pl.DataFrame(batch), names, row, schema)
             row += len(batch)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise source.error(f"damaged Parquet data ({str(error).splitlines()[0]})") from None
+    except (pa.ArrowException, pl.exceptions.PolarsError, OSError, UnicodeDecodeError) as error:
+        raise source.error(f"unreadable Parquet data ({str(error).splitlines()[0]})") from None

@@ -14,8 +14,8 @@ from geocnn.data.formats.records import read_records
 from geocnn.data.schema import Schema
 from geocnn.data.source import MAX_RECORD_BYTES, TOO_LARGE, Source
 
-# An archive's `window.YTD... = [`, or CouchDB's `{"total_rows": 6, "rows": [`.
-OPENING = re.compile(r'\s*(?:window\.[\w.]+\s*=|(\{)[^][{}]*"(?:rows|docs)"\s*:(?=\s*\[))')
+# An archive's `window.YTD... = [`, CouchDB's `{"total_rows": 6, "rows": [`, or GeoJSON's like of it.
+OPENING = re.compile(r'\s*(?:window\.[\w.]+\s*=|(\{)[^][{}]*"(?:rows|docs|features)"\s*:(?=\s*\[))')
 BETWEEN = re.compile(r"[][\s,;]*")
 
 

@@ -17,7 +17,7 @@ from geocnn.data.source import LINE, SMALL_BYTES, Source, whole_lines
 from geocnn.threads import threaded_map
 
 TOO_DEEP = "a record is nested deeper than the limit of about 1,000 levels"
-DECODER = json.JSONDecoder(parse_int=str)  # ids of any length stay as written
+DECODER = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 100 else digits)  # int() has a limit
 PLATFORM_KEYS = {mark.split(".")[0] for platform in PLATFORMS for mark in platform.marks}
 
 

@@ -162,7 +162,7 @@ NOTICES = {
     "errors",
     "time_us",
 }
-PAGES = ("data", "statuses", "results", "rows", "feed", "posts", "tweets")
+PAGES = ("data", "statuses", "results", "rows", "feed", "posts", "tweets", "features")
 WRAPPERS = ("doc", "value", "tweet", "post", "data")
 
 
@@ -192,6 +192,9 @@ def unwrap(record: Record) -> list[Any]:
     """The posts in a page of results, a database row or an archive entry; a bare post is itself."""
     if "text" in record or "full_text" in record:
         return [record]
+    if isinstance(properties := record.get("properties"), dict):  # a GeoJSON feature
+        is_point = lookup(record, ["geometry", "type"]) == "Point"
+        return [properties | {"geometry": record["geometry"].get("coordinates")} if is_point else properties]
     inner = next((record[key] for key in PAGES if isinstance(record.get(key), list)), None)
     if inner is None:
         inner = next(([record[key]] for key in WRAPPERS if isinstance(record.get(key), dict)), None)

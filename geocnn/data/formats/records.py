@@ -1,5 +1,6 @@
 """Records (parsed JSON, or dicts from Python) to cells, each by its own platform's mapping."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -16,7 +17,11 @@ def cell(value: Any) -> str | None:
     """Any value as text. Half of an emoji, left where a text was truncated, becomes U+FFFD."""
     if type(value) is str and value.isascii():
         return value
-    text = str(value)
+    text = (
+        json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True)
+        if isinstance(value, dict | list | bool)
+        else str(value)
+    )
     if value is None or (not isinstance(value, str) and text in ("nan", "NaT", "<NA>")):
         return None
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
