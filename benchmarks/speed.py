@@ -23,6 +23,7 @@ from geocnn.data.demo import demo_city
 from geocnn.data.labels import label
 from geocnn.data.posts import PostReader
 from geocnn.data.writing import write_table
+from geocnn.outcomes import Calibration
 
 CORES = len(os.sched_getaffinity(0))
 MILLION = 1_000_000
@@ -218,7 +219,7 @@ def encoded_rate(settings, plain, device):
     model, data = _cnn(settings)
     batch, reference = model.eval().to(device).encode(data.labelled), PlainCnn(model).eval().to(device)
     if not plain:
-        return data.labelled.height / seconds(lambda: rank(model, batch, 5))
+        return data.labelled.height / seconds(lambda: rank(model, batch, 5, Calibration()))
     starts = iter(range(0, data.labelled.height, 256))
     with torch.no_grad():
         return 256 / seconds(
@@ -261,7 +262,7 @@ def vit_rates(settings):
     start = time.perf_counter()
     model = Vit.prepare(config, data.part("train"))
     training = time.perf_counter() - start
-    tagger = Geotagger(model, data.landmarks, About("vit", config, data.timezone, 1.0, 1, 0, False))
+    tagger = Geotagger(model, data.landmarks, About("vit", config, data.timezone, Calibration(), 1, 0, False))
     posts, plain, found = data.part("test").labelled.head(10_000), PlainVit(model), {}
     ours = posts.height / seconds(lambda: found.update(ours=tagger.rank_all(posts, 20).landmarks))
     theirs = 200 / seconds(lambda: found.update(plain=[plain.scores(post) for post in posts.head(200).iter_slices(1)]))

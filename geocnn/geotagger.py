@@ -137,7 +137,7 @@ class Geotagger:
         if posts.is_empty():
             return Ranking.empty(top)
         return rank(
-            self.model, self._encode(posts, allowed), top, self.about.temperature, allowed, self.landmarks.height
+            self.model, self._encode(posts, allowed), top, self.about.calibration, allowed, self.landmarks.height
         )
 
     def rank_all(self, posts: pl.DataFrame, top: int, allowed: np.ndarray | None = None) -> Ranking:
@@ -155,7 +155,7 @@ class Geotagger:
         def chance(tried: pl.DataFrame, landmarks: np.ndarray) -> np.ndarray:
             if tried.is_empty():
                 return np.empty(0)
-            return chance_of(self.model, self._encode(tried, allowed), landmarks, self.about.temperature, allowed)
+            return chance_of(self.model, self._encode(tried, allowed), landmarks, self.about.calibration, allowed)
 
         if self.about.config.cut_tags:
             posts = posts.with_columns(without_tags(posts["text"]))

@@ -16,6 +16,14 @@ UNLISTED = -9  # the truth of a post whose landmark the run's list does not have
 
 
 @dataclass(frozen=True)
+class Calibration:
+    """Makes a model's probabilities match how often its answers were right, and keeps their order."""
+
+    temperature: float = 1.0  # divides the logits
+    lead: float = 0.0  # weighs the first answers by rank ** -lead, for a model whose order is surer than its scores
+
+
+@dataclass(frozen=True)
 class Outcomes:
     truth: np.ndarray  # [post]: a row of the landmark list, AWAY or UNLISTED
     ranked: np.ndarray  # [post, rank]; negative where the model had no more candidates

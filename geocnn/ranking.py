@@ -8,8 +8,9 @@ import torch
 
 from geocnn.data.dataset import AWAY
 from geocnn.features.compiled import kernel
-from geocnn.features.sparse import top_of
+from geocnn.features.sparse import top_columns, top_of
 from geocnn.models.base import NONE, REST, Batch, Model, take
+from geocnn.outcomes import DEPTH, Calibration
 
 CELLS = 1 << 20  # logits at a time
 
@@ -48,14 +49,23 @@ def logits_of(
         yield candidates, logits
 
 
+def softmax(logits: torch.Tensor, calibration: Calibration) -> torch.Tensor:
+    scaled = logits / calibration.temperature
+    if calibration.lead:
+        first = top_columns(logits.numpy(), DEPTH)
+        posts, ranks = np.nonzero(first >= 0)
+        scaled.numpy()[posts, first[posts, ranks]] += calibration.lead * np.log(DEPTH / (ranks + 1))
+    return torch.softmax(scaled, dim=1)
+
+
 def chance_of(
-    model: Model, batch: Batch, landmarks: np.ndarray, temperature: float, allowed: np.ndarray | None
+    model: Model, batch: Batch, landmarks: np.ndarray, calibration: Calibration, allowed: np.ndarray | None
 ) -> np.ndarray:
     """The probability of one given landmark for each post."""
     chances: list[float] = []
     for candidates, logits in logits_of(model, batch, allowed):
         asked = candidates == landmarks[len(chances) :][: len(logits), None]
-        chances += np.nansum(torch.softmax(logits.double() / temperature, dim=1).numpy() * asked, axis=1).tolist()
+        chances += np.nansum(softmax(logits.double(), calibration).numpy() * asked, axis=1).tolist()
     return np.array(chances)
 
 
@@ -63,14 +73,14 @@ def rank(
     model: Model,
     batch: Batch,
     top: int,
-    temperature: float = 1.0,
+    calibration: Calibration,
     allowed: np.ndarray | None = None,
     landmarks: int = 1,
 ) -> Ranking:
     """Rank a list of `landmarks`, or just the `allowed` ones, given that the posts are from one of those."""
     parts = []
     for candidates, logits in logits_of(model, batch, allowed):
-        probabilities = torch.softmax(logits / temperature, dim=1).numpy()
+        probabilities = softmax(logits, calibration).numpy()
         names, chances, away, rest = _best(logits.numpy(), probabilities, candidates, top)
         # What a shortlist leaves over is shared evenly by all, which keeps both the order and the sum.
         parts.append(

@@ -25,6 +25,7 @@ import safetensors.numpy
 from geocnn import __version__
 from geocnn.config import Config
 from geocnn.errors import InputError
+from geocnn.outcomes import Calibration
 
 FORMAT = 1
 MANIFEST = "run.json"
@@ -44,7 +45,7 @@ class About:
     name: str  # of its config
     config: Config
     timezone: str
-    temperature: float  # divides the logits, so that probabilities match how often val rows were right
+    calibration: Calibration
     epochs: int
     fingerprint: int  # of the data
     saw_test: bool  # whether the saved model may have learned from the rows that scored it

@@ -19,6 +19,7 @@ from geocnn.features.tokens import tokenize
 from geocnn.models import model_class
 from geocnn.models.base import take
 from geocnn.models.parts.pooling import max_over_windows, max_over_windows_in_torch
+from geocnn.outcomes import Calibration
 from geocnn.ranking import rank
 from geocnn.training.optimizers import RowAdam
 from tests.plain import PlainCnn, PlainVit, convolutions, padded, pooled
@@ -121,7 +122,7 @@ def test_ranking_is_a_sorted_softmax():
     model, data = prepared("mlp_bow")
     batch = model.encode(data.labelled)
     expected = (model(batch).detach() / 0.01).softmax(1).topk(7)
-    found = rank(model, batch, 7, temperature=0.01)
+    found = rank(model, batch, 7, Calibration(temperature=0.01))
     np.testing.assert_array_equal(found.landmarks, model.tables.landmarks[expected.indices])
     np.testing.assert_allclose(found.probabilities, expected.values, rtol=1e-5)
 

@@ -90,3 +90,7 @@ def test_nothing_of_a_test_row_reaches_the_model_and_a_seed_decides_the_rest(con
         assert geocnn("train", "--config", config, *flags, "--split", "part", "--out", tmp_path / name).code == 0
     assert (tmp_path / "a/model.safetensors").read_bytes() == (tmp_path / "b/model.safetensors").read_bytes()
     assert (tmp_path / "a/test.safetensors").read_bytes() != (tmp_path / "b/test.safetensors").read_bytes()
+
+
+def test_first_answers_are_about_as_often_right_as_they_claim(config, trained, geocnn):
+    assert json.loads(geocnn("evaluate", trained(config), "--json").out)[0]["calibration_error"] < 0.1

@@ -6,31 +6,39 @@ from scipy.optimize import minimize_scalar
 
 from geocnn.data.dataset import Dataset
 from geocnn.models.base import REST, Model
-from geocnn.ranking import logits_of
+from geocnn.outcomes import Calibration
+from geocnn.ranking import logits_of, softmax
 
-CELLS = 10_000_000  # logits kept for the search; a few thousand posts settle one number
+LEADS = (0.0, 1.0, 1.6, 2.4)
+WORTH = 0.02  # share by which a lead must better the score, as it costs time in every prediction
+CELLS = 5_000_000  # logits kept for the search; a few hundred posts settle one number
 
 
-def temperature(model: Model, val: Dataset) -> float:
-    """The divisor of the logits under which the posts' true landmarks are likeliest (Guo et al. 2017)."""
+def calibrate(model: Model, val: Dataset) -> Calibration:
+    """The calibration with the best Brier score.
+
+    The likelihood would be ruled by the few posts whose landmark a model all but rules out, and would
+    flatten the probabilities of the first answers, which are those that people act on.
+    """
     posts = (val.placed if model.knows_elsewhere else val.labelled).sample(fraction=1, shuffle=True, seed=0)
-    kept, truths, done = [], [], 0
+    parts, done = [], 0
     for candidates, logits in logits_of(model, model.encode(posts)):
-        right = torch.from_numpy(candidates == posts["landmark"][done : done + len(logits)].to_numpy()[:, None])
-        right |= torch.from_numpy(candidates == REST) & ~right.any(dim=1, keepdim=True)
-        right &= logits.isfinite()
-        kept.append(logits[right.any(dim=1)])
-        truths.append(logits[right])
+        right = candidates == posts["landmark"][done : done + len(logits)].to_numpy()[:, None]
+        right |= (candidates == REST) & ~right.any(axis=1, keepdims=True)
+        parts.append((logits, torch.from_numpy(right).float()))
         done += len(logits)
         if done * logits.shape[1] > CELLS:
             break
-    logits, truth = torch.cat(kept), torch.cat(truths)
-    if not len(truth):
-        return 1.0
 
-    def surprise(log_temperature: float) -> float:
-        scale = np.exp(-log_temperature)
+    def brier(log_temperature: float, lead: float) -> float:
+        calibration = Calibration(float(np.exp(log_temperature)), lead)
+        errors = (softmax(logits, calibration) - right for logits, right in parts)
         # The weak pull towards 1 keeps a handful of val rows, all right, from making the model certain.
-        return float((torch.logsumexp(logits * scale, dim=1) - truth * scale).sum()) + log_temperature**2
+        return sum(float(error.square().sum()) for error in errors) + 0.02 * log_temperature**2
 
-    return float(np.exp(minimize_scalar(surprise, bounds=(-3, 5), options={"xatol": 0.01}).x))
+    def best_with(lead: float) -> tuple[float, Calibration]:
+        start = min(range(-2, 5), key=lambda log_temperature: brier(log_temperature, lead))  # it is flat at both ends
+        found = minimize_scalar(brier, bounds=(start - 1, start + 1), args=(lead,), options={"xatol": 0.03})
+        return found.fun * (1 + WORTH * (lead > 0)), Calibration(float(np.exp(found.x)), lead)
+
+    return min(map(best_with, LEADS), key=lambda scored: scored[0])[1]

@@ -21,6 +21,7 @@ from torch.nn.functional import cross_entropy
 
 from geocnn.data.dataset import Dataset
 from geocnn.models.base import Batch, Model, take
+from geocnn.outcomes import DEPTH, Calibration
 from geocnn.ranking import rank
 from geocnn.training.optimizers import optimizers_of, word_tables
 
@@ -78,8 +79,8 @@ class Harness(lightning.LightningModule):
                 mean.lerp_(weight, share)
 
     def validation_step(self, _: Any) -> None:
-        hits = rank(self.averaged, self.val, 20).landmarks == self.truth[:, None]
-        scores = {"val_accuracy": hits[:, 0].mean(), MONITOR: (hits / np.arange(1, 21)).sum(axis=1).mean()}
+        hits = rank(self.averaged, self.val, DEPTH, Calibration()).landmarks == self.truth[:, None]
+        scores = {"val_accuracy": hits[:, 0].mean(), MONITOR: (hits / np.arange(1, DEPTH + 1)).sum(axis=1).mean()}
         self.log_dict(scores, batch_size=len(hits))
 
 

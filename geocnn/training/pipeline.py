@@ -17,7 +17,7 @@ from geocnn.models import Model, model_class
 from geocnn.outcomes import DEPTH, Outcomes
 from geocnn.profile import Profile, traits_of
 from geocnn.run_folder import About, check_free, save_run
-from geocnn.training.calibration import temperature
+from geocnn.training.calibration import calibrate
 from geocnn.training.harness import fit, is_chief
 
 log = logging.getLogger(__name__)
@@ -39,10 +39,10 @@ def train(config: Config, name: str, out: Path, *, resume: bool = False, overwri
         model = _prepare(config, rows)
         epochs = fit(model, rows, val, work.folder(f"fold-{number}"), config.epochs)
         about = About(
-            name, config, data.timezone, temperature(model, val), epochs, fingerprint, config.folds > 1 or config.refit
+            name, config, data.timezone, calibrate(model, val), epochs, fingerprint, config.folds > 1 or config.refit
         )
         tagger = Geotagger(model, data.landmarks, about)
-        vals.append(Outcomes.of(val.placed, tagger.rank_all(val.placed, 1)))
+        vals.append(Outcomes.of(val.placed, tagger.rank_all(val.placed, DEPTH)))
         tests.append(Outcomes.of(test.placed, tagger.rank_all(test.placed, DEPTH), traits_of(test.placed, rows.placed)))
         appendices += model.appendix(rows, test)
     if appendices:
