@@ -46,7 +46,7 @@ def test_links_in_the_manual_lead_somewhere():
 def test_runs_of_every_format_still_give_their_answers(archive, geocnn, tmp_path):
     shutil.unpack_archive(archive, tmp_path, filter="data")
     posts, runs = pd.read_json(tmp_path / "posts.jsonl", lines=True), sorted(tmp_path.glob("*/"))
-    assert len(runs) == 5 and geocnn("evaluate", *runs, "--report", tmp_path / "report.html").code == 0
+    assert len(runs) == 6 and geocnn("evaluate", *runs, "--report", tmp_path / "report.html").code == 0
     for run in runs:
         expected = pd.read_csv(run.with_suffix(".csv"))
         pd.testing.assert_frame_equal(Geotagger.load(run).predict(posts), expected, atol=1e-4, check_dtype=False)
