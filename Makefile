@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-# make table POSTS=posts.csv LANDMARKS=landmarks.csv FLAGS="--vectors corpus" RUNS=runs/my-city
+# make table POSTS=posts.csv LANDMARKS=landmarks.csv VECTORS=corpus FLAGS="--split time" RUNS=runs/my-city
 CONFIGS ?= mnb_1gram mnb_2gram mnb_3gram cnn_rand cnn_prew cnn_1hot mlp_bow cnn_meta
 RUNS ?= runs/table
 DATA = $(if $(POSTS),--posts "$(POSTS)" --landmarks "$(LANDMARKS)")
@@ -23,7 +23,8 @@ lint: $(READY)
 
 table: $(READY)
 	for config in $(CONFIGS); do \
-	  $(BIN)/geocnn train --config $$config $(DATA) $(FLAGS) --out $(RUNS)/$$config --overwrite >&2 || exit; \
+	  case $$config in cnn_prew|cnn_meta) vectors='$(if $(VECTORS),--vectors=$(VECTORS))';; *) vectors=;; esac; \
+	  $(BIN)/geocnn train --config $$config $(DATA) $$vectors $(FLAGS) --out $(RUNS)/$$config --overwrite >&2 || exit; \
 	done
 	$(BIN)/geocnn evaluate $(addprefix $(RUNS)/,$(CONFIGS))
 

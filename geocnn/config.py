@@ -134,7 +134,7 @@ class Architecture:
     stop_words: Annotated[bool, "the text path leaves out English stop words"] = True
     path_min_count: Annotated[Count, "posts that a word needs to enter the text path"] = 10
     svm_c: Annotated[Positive, "how closely a linear SVM fits its train rows"] = 1.0
-    evidence: Annotated[tuple[Evidence, ...], Meta(min_length=1), "what fusion weighs"] = get_args(Evidence)[:-1]
+    evidence: Annotated[tuple[Evidence, ...], Meta(min_length=1), "what fusion weighs"] = get_args(Evidence)[:-2]
     shortlist: Annotated[Count, "candidates that fusion ranks for each post"] = 32
 
 

@@ -39,7 +39,7 @@ def test_it_beats_both_papers_and_knows_elsewhere(trained, geocnn):
     assert fusion["calibration_error"] < 0.1
 
 
-@pytest.mark.parametrize("evidence", ["ngrams", "names", "own_visits", "crowd", "network", "cnn"])
+@pytest.mark.parametrize("evidence", ["ngrams", "names", "own_visits", "crowd", "network", "cnn", "names,neighbours"])
 def test_each_kind_of_evidence_works_alone(evidence, geocnn, data_flags, tmp_path):
     geocnn("train", *data_flags, "--evidence", evidence, "--shortlist", 16, "--out", tmp_path / "run")
     result = summary(geocnn, tmp_path / "run")

@@ -1,6 +1,6 @@
 # The default: one ranker over (post, landmark) pairs that weighs all the evidence. No download, no GPU.
 model: fusion
-evidence: [ngrams, names, own_visits, crowd, network, neighbours]
+evidence: [ngrams, names, own_visits, crowd, network]
 features: [ego_path, friend_path, text_path, ego_geo, friend_geo]
 shortlist: 32
 svm_c: 0.4
