@@ -180,7 +180,7 @@ class Geotagger:
 
 
 def _to_pandas(tables: list[pl.DataFrame]) -> "pd.DataFrame":
-    """Column by column, which for a few rows takes a third of the time of `to_pandas`."""
+    """Column by column, which for a few rows is quicker than `to_pandas`."""
     import pandas as pd
 
     table, text = pl.concat(tables) if len(tables) > 1 else tables[0], pd.StringDtype("pyarrow", np.nan)

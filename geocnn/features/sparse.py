@@ -1,6 +1,6 @@
 """Sparse matrices for predicting: saved as arrays, and with the few operations that ranking needs.
 
-scipy builds them. It does not serve posts, as it holds the GIL and takes 50 microseconds a call.
+scipy builds them. It does not serve posts, as each of its calls is slow to start.
 """
 
 from dataclasses import dataclass, replace

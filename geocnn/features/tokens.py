@@ -2,7 +2,7 @@
 
 Tokens are words, @handles, #hashtags, numbers, <url>, clitics (n't, 's), emoticons, runs of !?., and
 single emoji, signs or characters of a script that has no spaces. tests/plain.py has the same rules as one
-regular expression; this scanner is ten times as fast, and takes microseconds to start.
+regular expression; this scanner is several times as fast as polars' and takes microseconds to start.
 """
 
 from dataclasses import dataclass

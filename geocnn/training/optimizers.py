@@ -10,7 +10,7 @@ from geocnn.models.base import Model
 
 
 class RowAdam(torch.optim.Optimizer):
-    """Does the job of SparseAdam several times as fast: gathers the rows, and runs the fused kernel on them."""
+    """As SparseAdam, but with no sparse arithmetic: gathers the rows, and runs the fused kernel on them."""
 
     def __init__(self, tables: Iterable[torch.Tensor], lr: float) -> None:
         super().__init__(tables, {"lr": lr})

@@ -38,7 +38,8 @@ function cityMap(backdrop) {
   function labels(visible) {
     const taken = [{x: width - 190, y: 22, span: 190}];
     return visible.filter(mark => mark.name !== mark.id).slice(0, 40).map(mark => {
-      const name = mark.name.length > 30 ? mark.name.slice(0, 29) + "…" : mark.name;
+      const room = Math.min(30, Math.floor(width / 18));
+      const name = mark.name.length > room ? mark.name.slice(0, room - 1) + "…" : mark.name;
       const span = total([...name].map(letter => letter > "\u2e80" ? 12 : 7)), [cx, y] = screen(mark.at);
       const x = cx + radius(mark) + span + 6 < width ? cx + radius(mark) + 3 : cx - radius(mark) - 3 - span;
       const clashes = taken.some(box => Math.abs(box.y - y) < 26 && x < box.x + box.span + 12 && box.x < x + span + 12);

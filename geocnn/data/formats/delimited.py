@@ -100,7 +100,7 @@ class _Rows:
             yield pl.DataFrame({**cells, LINE: numbers})
 
     def _read_tidy(self) -> pl.DataFrame | None:
-        """Arrow is five times as quick, but names no lines; so it only gets blocks on which all parsers agree."""
+        """Arrow is much quicker, but names no lines; so it only gets blocks on which all parsers agree."""
         content = np.frombuffer(b"\n" + self.held + b"\n", np.uint8)
         quotes, breaks = np.flatnonzero(content == ord('"')), np.flatnonzero(content[:-1] == ord("\n"))
         lines = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0)  # those that start a row

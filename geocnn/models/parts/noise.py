@@ -12,7 +12,7 @@ def chance(share: float, *shape: int) -> np.ndarray:
 
 
 class Dropout(nn.Dropout):
-    """On a CPU, torch takes five times as long as numpy to draw the mask."""
+    """On a CPU, numpy draws the mask much sooner than torch."""
 
     def forward(self, features: Tensor) -> Tensor:
         if not (self.training and features.is_cpu):
