@@ -11,10 +11,10 @@ import polars as pl
 import torch
 
 from geocnn.config import Answering, Reading, split_settings
+from geocnn.data.dataset import as_modelled
 from geocnn.data.posts import PostReader
 from geocnn.data.schema import KEPT
 from geocnn.data.scope import allowed_by
-from geocnn.data.venue_tags import without_tags
 from geocnn.errors import InputError
 from geocnn.explanation import reasons
 from geocnn.models import Model, model_class
@@ -147,8 +147,7 @@ class Geotagger:
         )
 
     def _encode(self, posts: pl.DataFrame, allowed: np.ndarray | None) -> Batch:
-        if self.about.config.cut_tags:
-            posts = posts.with_columns(without_tags(posts["text"]))
+        posts = as_modelled(posts, self.about.config)
         return self.model.encode(posts) if allowed is None else self.model.encode_within(posts, allowed)
 
     def _reasons(self, posts: pl.DataFrame, ranking: Ranking, allowed: np.ndarray | None, most: int) -> pl.DataFrame:
@@ -157,9 +156,7 @@ class Geotagger:
                 return np.empty(0)
             return chance_of(self.model, self._encode(tried, allowed), landmarks, self.about.calibration, allowed)
 
-        if self.about.config.cut_tags:
-            posts = posts.with_columns(without_tags(posts["text"]))
-        return reasons(posts, ranking.landmarks[:, 0], chance, most)
+        return reasons(as_modelled(posts, self.about.config), ranking.landmarks[:, 0], chance, most)
 
     def _table(self, posts: pl.DataFrame, ranking: Ranking, allowed: np.ndarray | None) -> pl.DataFrame:
         count, top = ranking.landmarks.shape

@@ -51,6 +51,11 @@ class About:
     saw_test: bool  # whether the saved model may have learned from the rows that scored it
     appendix: list[dict[str, Any]] = field(default_factory=list)
 
+    @property
+    def synthetic(self) -> bool:
+        """Whether it was trained on the demo city."""
+        return not self.config.posts
+
 
 def check_free(path: Path, overwrite: bool) -> None:
     """Refuse to replace anything but a run, and that only when asked to."""

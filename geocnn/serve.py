@@ -90,7 +90,7 @@ def create_app(tagger: Geotagger) -> FastAPI:
         "model": tagger.about.name,
         "landmarks": tagger.landmarks.height,
         "timezone": tagger.about.timezone,
-        "synthetic": not tagger.about.config.posts,
+        "synthetic": tagger.about.synthetic,
     }
     home = web.page("service", "geocnn", about | {"backdrop": web.backdrop(tagger.landmarks)})
     cores = anyio.CapacityLimiter(pl.thread_pool_size())  # more threads would add memory and no speed

@@ -83,12 +83,14 @@ def predict(
     check_output(out, find_files(posts))
     _check_report(report)
 
-    from geocnn.evaluation.report import ExpectedCounts
     from geocnn.geotagger import Geotagger
 
     tagger = Geotagger.load(run, device)
     _say_if_synthetic(run, tagger)
-    counts = ExpectedCounts(tagger)
+    if report:
+        from geocnn.evaluation.report import ExpectedCounts
+
+        counts = ExpectedCounts(tagger)
     if scheduler:
         tables = _extra("cluster").predict_on(scheduler, run, posts, reader, answering)
     else:
@@ -144,7 +146,7 @@ def _extra(name: str) -> ModuleType:
 
 
 def _say_if_synthetic(run: str, tagger: Any) -> None:
-    if not tagger.about.config.posts:
+    if tagger.about.synthetic:
         log.info(f"{run} was trained on the synthetic demo city: its landmarks are invented.")
 
 

@@ -134,6 +134,10 @@ def assemble(
             maintain_order="left",
         ),
     )
-    if config.cut_tags:
-        posts = posts.with_columns(without_tags(posts["text"]))
-    return Dataset(posts, landmarks, config.timezone or geo.timezone_of(points_of(landmarks)), network)
+    timezone = config.timezone or geo.timezone_of(points_of(landmarks))
+    return Dataset(as_modelled(posts, config), landmarks, timezone, network)
+
+
+def as_modelled(posts: pl.DataFrame, config: Config) -> pl.DataFrame:
+    """Posts as a model of this config reads them, in training and ever after."""
+    return posts.with_columns(without_tags(posts["text"])) if config.cut_tags else posts

@@ -10,12 +10,11 @@ import numpy as np
 import polars as pl
 
 from geocnn.config import Reading, Scope
-from geocnn.data.dataset import AWAY, load_dataset
+from geocnn.data.dataset import AWAY, as_modelled, load_dataset
 from geocnn.data.labels import ELSEWHERE, LABELLED, UNLISTED, label
 from geocnn.data.landmarks import points_of
 from geocnn.data.posts import PostReader
 from geocnn.data.scope import allowed_by
-from geocnn.data.venue_tags import without_tags
 from geocnn.errors import InputError
 from geocnn.evaluation.metrics import scores, trust
 from geocnn.features.fields import post_keys
@@ -52,7 +51,7 @@ class Evaluation:
             **scores(scored.truth, scored.ranked, points),
             **trust(self.outcomes, self.run.part("val", Outcomes)),
             "learned_posts": int(np.sum(scored.traits.get(LEARNED, 0))),
-            "synthetic": not about.config.posts,
+            "synthetic": about.synthetic,
             "majority_class": scores(scored.truth, majority, points),
             "appendix": about.appendix if self.on_own_rows and self.allowed is None else [],
         }
@@ -89,8 +88,7 @@ def _labelled(
     log.info(labelled.account(reader.passed_over).replace(f"left out: {UNLISTED}", f"counted as misses: {UNLISTED}"))
     rows = labelled.posts.filter(pl.col("fate").is_in([LABELLED, UNLISTED, ELSEWHERE]))
     rows = rows.with_columns(landmark=pl.when(fate=ELSEWHERE).then(AWAY).otherwise("landmark"))
-    as_trained = rows.with_columns(without_tags(rows["text"])) if run.about.config.cut_tags else rows
-    learned = run.part("profile", Profile).learned.find(post_keys(as_trained)) >= 0
+    learned = run.part("profile", Profile).learned.find(post_keys(as_modelled(rows, run.about.config))) >= 0
     return rows, traits_of(rows, None) | {LEARNED: learned}
 
 

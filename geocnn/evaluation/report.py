@@ -102,7 +102,7 @@ class ExpectedCounts:
         )
         data = {
             "run": run,
-            "synthetic": not tagger.about.config.posts,
+            "synthetic": tagger.about.synthetic,
             "timezone": tagger.about.timezone,
             "depth": DEPTH,
             "posts": self.posts,

@@ -151,11 +151,8 @@ class Visits:
     def crowd_features(self, asked: Asked, places: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Everybody's visits to each place, [feature, post, place], and to any, [feature, post]."""
         (visits, visitors, by_code), (totals, overall) = self._tallies, self._code_shares
-        own = (
-            places == np.append(self.place, NOBODY)[asked.own][:, None]
-            if (asked.own >= 0).any()
-            else np.zeros(places.shape)
-        ).astype(np.float32)
+        own_place = np.where(asked.own >= 0, self.place[asked.own], NOBODY)
+        own = (places == own_place[:, None]).astype(np.float32)
         # Whether the place is busier than others at that hour, on that weekday, and for that app.
         field, code = np.arange(3)[:, None, None], asked.codes.T[:, :, None]
         expected = overall[field, code]
