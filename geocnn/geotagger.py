@@ -53,7 +53,7 @@ class Geotagger:
 
     def __init__(self, model: Model, landmarks: pl.DataFrame, about: About, val: Outcomes | None = None) -> None:
         self.model, self.landmarks, self.about, self.val = model.eval(), landmarks, about, val
-        self._places = landmarks.select(pl.col("id").alias("landmark_id"), "name", "lat", "lon")
+        self._places = landmarks["id"].alias("landmark_id"), landmarks["name"], landmarks["lat"], landmarks["lon"]
 
     @classmethod
     def load(cls, path: str | Path, device: str = "cpu") -> Self:
@@ -79,7 +79,7 @@ class Geotagger:
         """
         reading, answering = split_settings(options | {"top": top}, Reading, Answering)
         reader = PostReader(reading, [keep] if isinstance(keep, str) else keep)
-        return _to_pandas(list(self.stream(reader, reader.values(posts), answering)))
+        return _to_pandas(self.stream(reader, reader.values(posts), answering))
 
     def explain(self, posts: Any, top: int = REASONS, **options: Any) -> "pd.DataFrame":
         """The `top` words and fields that most support each post's best landmark.
@@ -160,34 +160,27 @@ class Geotagger:
 
     def _table(self, posts: pl.DataFrame, ranking: Ranking, allowed: np.ndarray | None) -> pl.DataFrame:
         count, top = ranking.landmarks.shape
-        post = np.repeat(np.arange(count, dtype=np.uint32), top)
-        places = self._places[_filled(ranking.landmarks, allowed).ravel().view(np.uint32)]
-        columns = {
-            "id": posts["id"][post],
-            "rank": np.tile(np.arange(1, top + 1), count),
-            **places.to_dict(),
-            "probability": ranking.probabilities.ravel().astype(np.float64).round(7),
-        }
+        post = pl.Series(np.arange(count, dtype=np.uint32).repeat(top))
+        place = pl.Series(_filled(ranking.landmarks, allowed).ravel().view(np.uint32))
+        columns = [
+            posts["id"][post],
+            pl.Series("rank", np.arange(1, top + 1)[None].repeat(count, axis=0).ravel()),
+            *(column[place] for column in self._places),
+            pl.Series("probability", ranking.probabilities.ravel().astype(np.float64).round(7)),
+        ]
         if self.model.knows_elsewhere:
-            columns["p_elsewhere"] = np.repeat(ranking.elsewhere, top).astype(np.float64).round(7)
+            columns.append(pl.Series("p_elsewhere", ranking.elsewhere.astype(np.float64).round(7).repeat(top)))
         for column in posts.columns:
             if (name := column.removeprefix(KEPT)) != column:
-                columns[f"post_{name}" if name in (*columns, "reasons") else name] = posts[column][post]
+                taken = name == "reasons" or any(name == other.name for other in columns)
+                columns.append(posts[column][post].alias(f"post_{name}" if taken else name))
         return pl.DataFrame(columns)
 
 
-def _to_pandas(tables: list[pl.DataFrame]) -> "pd.DataFrame":
-    """Column by column, which for a few rows is quicker than `to_pandas`."""
-    import pandas as pd
+def _to_pandas(tables: Iterable[pl.DataFrame]) -> "pd.DataFrame":
+    from geocnn.data.frames import as_pandas
 
-    table, text = pl.concat(tables) if len(tables) > 1 else tables[0], pd.StringDtype("pyarrow", np.nan)
-    columns = {
-        cells.name: pd.arrays.ArrowStringArray(cells.to_arrow(), dtype=text)
-        if cells.dtype == pl.String
-        else cells.to_numpy(writable=True)
-        for cells in table.get_columns()
-    }
-    return pd.DataFrame(columns, pd.RangeIndex(table.height), copy=False)
+    return as_pandas(tables)
 
 
 def _filled(ranked: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:

@@ -8,7 +8,7 @@ import torch
 
 from geocnn.data.dataset import AWAY
 from geocnn.features.compiled import kernel
-from geocnn.features.sparse import top_columns, top_of
+from geocnn.features.top import room_for, top_columns, top_of
 from geocnn.models.base import NONE, REST, Batch, Model, take
 from geocnn.outcomes import DEPTH, Calibration
 
@@ -38,7 +38,7 @@ def logits_of(
 ) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
     """Candidates and their logits, for a few posts at a time."""
     size = len(next(iter(batch.values())))
-    step = min(max(CELLS // model.candidates(batch).shape[1], 1), 1024)
+    step = min(max(CELLS // model.candidates(batch).shape[1], 1), 2048)
     for start in range(0, size, step):
         part = take(batch, slice(start, start + step)) if size > step else batch
         with torch.no_grad():
@@ -93,7 +93,7 @@ def rank(
 def _best(logits: np.ndarray, probabilities: np.ndarray, candidates: np.ndarray, top: int) -> tuple[np.ndarray, ...]:
     landmarks, chances = np.full((len(logits), top), NONE, np.int32), np.zeros((len(logits), top), np.float32)
     away, rest = np.zeros(len(logits), np.float32), np.zeros(len(logits), np.float32)
-    best = np.empty(top, np.int64)
+    best, room = np.empty(top, np.int32), room_for(logits.shape[1])
     for post in range(len(logits)):
         names = candidates[post if len(candidates) > 1 else 0]
         real = len(names)
@@ -101,7 +101,7 @@ def _best(logits: np.ndarray, probabilities: np.ndarray, candidates: np.ndarray,
             real -= 1
             away[post] += probabilities[post, real] if names[real] == AWAY else 0
             rest[post] += probabilities[post, real] if names[real] == REST else 0
-        filled = top_of(logits[post, :real], np.float32(-np.inf), best)
+        filled = top_of(logits[post, :real], -np.inf, best, room)
         for at in range(filled):
             landmarks[post, at], chances[post, at] = names[best[at]], probabilities[post, best[at]]
         if not filled:  # confined to landmarks of which the model knows nothing

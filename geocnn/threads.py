@@ -6,6 +6,7 @@ from queue import Queue
 from threading import Thread
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 Item = TypeVar("Item")
@@ -15,6 +16,9 @@ Result = TypeVar("Result")
 def threaded_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, with few items in flight. Unlike `Executor.map`, a result never waits for the next item."""
     workers = pl.thread_pool_size()
+    # glibc hands freed memory back to the system, to be faulted in again for the next item, unless it has seen
+    # a block of this size come and go.
+    np.empty(31 << 20, np.uint8)
     queue: Queue[Future[Result] | Exception | None] = Queue(workers)
 
     def feed() -> None:

@@ -63,7 +63,7 @@ class PlainCnn(nn.Module):
             for name, layers in self.branches.items()
         ]
         features += [
-            ONE_HOT * one_hot(torch.from_numpy(batch[name]).to(device), size).float()
+            ONE_HOT * one_hot(torch.from_numpy(batch[name]).to(device).long(), size).float()
             for name, size in self.one_hots.items()
         ]
         return self.output(self.dropout(torch.cat(features, dim=1)))

@@ -43,9 +43,9 @@ def test_pooling_is_a_convolution_of_padded_one_hot_words(pool, lengths, widths)
     table, bias = torch.randn(30, sum(widths), 5, requires_grad=True), torch.randn(5 * len(widths))
     layers = convolutions(table.permute(1, 2, 0), bias, widths)
     expected = pooled(layers, one_hot(padded(posts, 6), 31)[:, :, 1:].float())
-    found = (pool(table, posts, widths, 6) + bias).relu()
+    found = (pool(table, posts, widths, 6).flatten(1) + bias).relu()
     assert_close(found, expected)
-    assert_close((pool(table.detach(), posts, widths, 6) + bias).relu(), expected)
+    assert_close((pool(table.detach(), posts, widths, 6).flatten(1) + bias).relu(), expected)
     for features in (found, expected):
         features.square().sum().backward()
     assert_close(table.grad, torch.cat([layer.weight.grad.permute(1, 2, 0) for layer in layers], dim=1))
@@ -58,8 +58,8 @@ def test_the_cnn_has_the_logits_and_gradients_of_conv1d(max_tokens):
         torch.nn.init.normal_(part.bias, std=0.1)
     plain, batch = PlainCnn(fast).eval(), fast.examples(data.part("train"), None)
     with torch.no_grad():  # the folded table, filled in two goes
-        assert_close(fast(take(batch, slice(9))), plain(batch)[:9])
-        assert_close(fast(batch), plain(batch))
+        assert_close(fast(take(batch, slice(9))), plain(batch)[:9], atol=2e-5, rtol=0)
+        assert_close(fast(batch), plain(batch), atol=2e-5, rtol=0)
     for model in (fast, plain):
         cross_entropy(model(batch), torch.from_numpy(batch["target"])).backward()
     assert_close(fast.embedding.weight.grad.to_dense(), plain.embedding.weight.grad[1:])

@@ -1,5 +1,6 @@
 """Cells of text to typed values, with a message for each that cannot be read."""
 
+import re
 from functools import lru_cache
 
 import polars as pl
@@ -11,6 +12,15 @@ MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"]
 NO = ["false", "f", "no", "n", "0", "0.0", "[]"]
 ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+?[12]\d$"  # what a spreadsheet leaves of a long id
 NUMBER = r"[-+−]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
+
+
+FEW = 32  # cells that Python looks through sooner than polars starts on them
+UNTIDY = r"(?i)^\s|\s$|^(?:" + "|".join(map(re.escape, MISSING)) + ")$"
+
+
+def may_have(text: pl.Series, pattern: str) -> bool:
+    """False only if no cell matches. It spares a single post the steps that have nothing to do."""
+    return len(text) > FEW or any(re.search(pattern, cell) for cell in text.to_list() if cell is not None)
 
 
 class Cells:
@@ -38,7 +48,7 @@ class Cells:
                 self._faults.setdefault(row, cause.format(repr(str(shown[row])[:60])))
 
     def keep(self, columns: dict[str, pl.Series]) -> pl.DataFrame:
-        table = pl.DataFrame(columns)
+        table = pl.DataFrame([cells.alias(name) for name, cells in columns.items()])
         for row, cause in sorted(self._faults.items()):
             self.source.reject(self.line(row), cause)
         return table.filter(~pl.int_range(pl.len()).is_in(list(self._faults))) if self._faults else table
@@ -47,14 +57,18 @@ class Cells:
         """Free text, trimmed; only an empty cell is missing."""
         if column not in self:
             return self.nulls()
-        text = self.chunk[column].str.strip_chars()
+        if not may_have(text := self.chunk[column], UNTIDY):
+            return text
+        text = text.str.strip_chars()
         return _blank(text, text.str.len_bytes() == 0)
 
     def value(self, column: str) -> pl.Series:
         """A cell that is not free text, so that NA and its like mean missing."""
         if column not in self:
             return self.nulls()
-        text = self.chunk[column].str.strip_chars()
+        if not may_have(text := self.chunk[column], UNTIDY):
+            return text
+        text = text.str.strip_chars()
         short = text.filter(text.str.len_bytes() <= 4)
         return (
             _blank(text, text.str.to_lowercase().is_in(MISSING))
@@ -65,12 +79,14 @@ class Cells:
     def identifier(self, column: str) -> pl.Series:
         """Ids stay text, and 77.0 is 77."""
         ids = self.value(column)
-        return ids.str.replace(r"^(\d+)[.,]0+$", "$1") if column in self and ids.str.contains(r"[.,]0+$").any() else ids
+        if column in self and may_have(ids, "[.,]0") and ids.str.contains(r"[.,]0+$").any():
+            return ids.str.replace(r"^(\d+)[.,]0+$", "$1")
+        return ids
 
     def user(self, column: str) -> pl.Series:
         """A rounded id stands for many people, and so for nobody."""
         ids = self.identifier(column)
-        return _blank(ids, ids.str.contains(ROUNDED)) if column in self else ids
+        return _blank(ids, ids.str.contains(ROUNDED)) if column in self and may_have(ids, ROUNDED) else ids
 
     def flag(self, column: str) -> pl.Series:
         """Yes, or any value at all, as a column of media links or of reposted ids has."""

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from geocnn.config import Reading
-from geocnn.data.cells import Cells
+from geocnn.data.cells import Cells, may_have
 from geocnn.data.formats.detect import read_cells
 from geocnn.data.formats.flat import CHUNK_ROWS, from_typed, unguarded
 from geocnn.data.formats.records import cell, read_records
@@ -24,7 +24,7 @@ from geocnn.errors import InputError
 def _canonical(cells: Cells, clock: Clock, schema: Schema) -> pl.DataFrame:
     text = cells.chunk["text"] if "text" in cells else cells.nulls()
     text = text.fill_null("") if text.has_nulls() else text
-    is_repost = text.str.starts_with("RT @")
+    is_repost = text.str.starts_with("RT @") if may_have(text, "^RT @") else pl.Series([False] * len(text))
     lat, lon = cells.point()
     source = cells.value("source")
     columns = {
@@ -49,14 +49,14 @@ def unescaped(text: pl.Series) -> pl.Series:
     """Twitter writes these three as entities, and most exports leave them in."""
     return (
         text.str.replace_many(["&amp;", "&lt;", "&gt;"], ["&", "<", ">"])
-        if text.str.contains("&", literal=True).any()
+        if may_have(text, "&") and text.str.contains("&", literal=True).any()
         else text
     )
 
 
 def _app_name(source: pl.Series) -> pl.Series:
     """Twitter wraps the app's name in a link. There are few apps, so each is unwrapped once."""
-    if not source.str.starts_with("<").any():
+    if not (may_have(source, "^<") and source.str.starts_with("<").any()):
         return source
     links = source.unique()
     return source.replace_strict(links, links.str.replace_all("<[^>]*>", "").str.replace_all("&amp;", "&"))
@@ -129,7 +129,8 @@ class PostReader:
             posts = _canonical(cells, clock, self.schema)
             if numbered and posts["id"].has_nulls():
                 numbers = pl.Series("id", np.arange(self.rows, self.rows + posts.height)).cast(pl.String)
-                posts.replace_column(0, posts["id"].zip_with(posts["id"].is_not_null(), numbers))
+                given = posts["id"]
+                posts.replace_column(0, given.zip_with(given.is_not_null(), numbers) if "id" in cells else numbers)
             self.rows += posts.height
             yield posts
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import lru_cache
 
 import polars as pl
 
@@ -25,9 +25,10 @@ POST_TYPES = pl.Schema(
     }
 )
 KEPT = "kept:"  # prefix of an input column that is carried along unread
+Pairs = tuple[tuple[str, str], ...]
 
 
-@cache
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """A column's name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.lower())
@@ -67,15 +68,7 @@ class Schema:
 
     def match(self, names: Iterable[str]) -> dict[str, str]:
         """For each column that a file with these names has, its name there."""
-        names = list(names)
-        plain = {plain_name(name): name for name in reversed(names)}
-        found = {column: name if name in names else plain.get(plain_name(name)) for column, name in self.named.items()}
-        taken = {found[column] for column in self.renamed}
-        for column, aliases in self.aliases.items():
-            if not found.get(column):
-                usual = (plain[alias] for alias in aliases.split() if alias in plain)
-                found[column] = next((name for name in usual if name not in taken), None)
-        return {column: name for column, name in found.items() if name is not None}
+        return dict(_match(tuple(names), tuple(self.aliases.items()), tuple(self.named.items()), tuple(self.renamed)))
 
     def lacks(self, columns: Iterable[str]) -> str | None:
         """The first required column that is not among `columns`."""
@@ -91,6 +84,18 @@ class Schema:
         if column in self.renamed:
             return f"no column {self.renamed[column]!r} among {seen}"
         return f"no {column} column among {seen}" + (f"; name it with --column {column}=NAME" * self.of_posts)
+
+
+@lru_cache(maxsize=64)
+def _match(names: tuple[str, ...], aliases: Pairs, named: Pairs, renamed: tuple[str, ...]) -> Pairs:
+    plain = {plain_name(name): name for name in reversed(names)}
+    found = {column: name if name in names else plain.get(plain_name(name)) for column, name in named}
+    taken = {found[column] for column in renamed}
+    for column, spellings in aliases:
+        if not found.get(column):
+            usual = (plain[alias] for alias in spellings.split() if alias in plain)
+            found[column] = next((name for name in usual if name not in taken), None)
+    return tuple((column, name) for column, name in found.items() if name is not None)
 
 
 USER = "userid authorid useridstr username screenname userscreenname authorusername author user uid"

@@ -7,9 +7,9 @@ import polars as pl
 
 from geocnn.features.compiled import kernel
 from geocnn.features.fields import DAY, HOUR, NO_TIME, seconds_of
-from geocnn.features.keys import EMPTY, Index, join, keys_of, slot_of
+from geocnn.features.keys import EMPTY, Index, join, keys_of
 from geocnn.features.ngrams import character_ngrams, word_ngrams
-from geocnn.features.ragged import Ragged
+from geocnn.features.ragged import Ragged, span
 from geocnn.features.sparse import Sparse
 from geocnn.features.tokens import Tokens, tokenize
 
@@ -60,34 +60,34 @@ class Bag:
     def encode(self, blocks: tuple[Ragged, ...]) -> Sparse:
         """Each block has unit length, its unknown grams included. A last column of ones gives a bias."""
         offsets, columns, values = _weigh(
-            tuple(block.values for block in blocks),
+            tuple(self.grams.find(block.values) for block in blocks),
             tuple(block.offsets for block in blocks),
-            self.grams.keys,
-            self.grams.slots,
             self.idf,
         )
         return Sparse(Ragged(columns, offsets), values, len(self.idf))
 
 
 @kernel
-def _weigh(keys: tuple, ends: tuple, known: np.ndarray, slots: np.ndarray, idf: np.ndarray) -> tuple[np.ndarray, ...]:
-    posts = len(ends[0]) - 1
-    most = posts + sum([len(block) for block in keys])
+def _weigh(grams: tuple, ends: tuple, idf: np.ndarray) -> tuple[np.ndarray, ...]:
+    posts, unknown = len(ends[0]) - 1, np.uint32(len(idf) - 1)
+    most = posts + sum([len(block) for block in grams])
     offsets, columns, values = np.zeros(posts + 1, np.int64), np.empty(most, np.int32), np.empty(most, np.float32)
-    seen, count = np.zeros(len(idf), np.bool_), 0
+    fresh, count = np.ones(len(idf), np.uint8), np.uint64(0)
     for post in range(posts):
-        for block in range(len(keys)):
-            first, square = count, 0.0
-            for key in keys[block][ends[block][post] : ends[block][post + 1]]:
-                gram = slots[slot_of(known, slots, key)]
-                if not seen[gram]:
-                    square += idf[gram] ** 2
-                    if gram >= 0:
-                        seen[gram], columns[count], values[count] = True, gram, idf[gram]
-                        count += 1
+        for block in range(len(grams)):
+            found, first, strangers = grams[block], count, 0
+            for at in span(ends[block], post):
+                gram = min(np.uint32(found[at]), unknown)
+                columns[count] = gram
+                count += np.uint64(fresh[gram] & (gram != unknown))
+                fresh[gram], strangers = 0, strangers + (gram == unknown)
+            square = strangers * idf[unknown] ** 2
             for at in range(first, count):
-                seen[columns[at]] = False
-                values[at] /= np.sqrt(square)
-        columns[count], values[count] = len(idf) - 1, 1
-        offsets[post + 1] = count = count + 1
+                gram = np.uint32(columns[at])
+                values[at], fresh[gram], square = idf[gram], 1, square + idf[gram] ** 2
+            scale = np.float32(1 / np.sqrt(square))
+            for at in range(first, count):
+                values[at] *= scale
+        columns[count], values[count] = unknown, 1
+        offsets[post + 1] = count = count + np.uint64(1)
     return offsets, columns[:count], values[:count]

@@ -14,8 +14,9 @@ from geocnn.features.graph import Graph
 from geocnn.features.names import Gazetteer
 from geocnn.features.opinion import Opinion
 from geocnn.features.paths import Feature
-from geocnn.features.sparse import Sparse, top_columns
+from geocnn.features.sparse import Sparse
 from geocnn.features.tokens import tokenize
+from geocnn.features.top import top_columns
 from geocnn.features.visits import Visits
 from geocnn.features.wording import Wording
 
@@ -98,19 +99,7 @@ class Evidence:
             np.array([feature for features in side for feature in features], np.float32)
             for side in zip(*parts, strict=True)
         )
-        return {"places": places, "pairs": _features_last(pairs), "posts": np.ascontiguousarray(wholes.T)}
-
-
-@kernel
-def _features_last(pairs: np.ndarray) -> np.ndarray:
-    """A post at a time, which stays in the cache where numpy's transposition does not."""
-    features, posts, places = pairs.shape
-    moved = np.empty((posts, places, features), np.float32)
-    for post in range(posts):
-        for feature in range(features):
-            for place in range(places):
-                moved[post, place, feature] = pairs[feature, post, place]
-    return moved
+        return {"places": places, "pairs": pairs.transpose(1, 2, 0), "posts": np.ascontiguousarray(wholes.T)}
 
 
 @kernel

@@ -19,10 +19,8 @@ def seconds_of(posts: pl.DataFrame, timezone: str = "UTC") -> np.ndarray:
         return np.full(len(times), NO_TIME)
     if timezone != "UTC":
         times = times.dt.convert_time_zone(timezone).dt.replace_time_zone(None)
-    micros = (
-        times.to_physical().to_numpy() if not times.has_nulls() else times.to_physical().fill_null(NO_TIME).to_numpy()
-    )
-    return np.where(micros == NO_TIME, NO_TIME, micros // 1_000_000)
+    micros = times.to_numpy()
+    return np.where(np.isnat(micros), NO_TIME, micros.view(np.int64) // 1_000_000)
 
 
 def local_hours(posts: pl.DataFrame, timezone: str) -> np.ndarray:
@@ -70,5 +68,5 @@ class Fields:
             "hour": known * (local // HOUR % 24 + 1),
             "weekday": known * ((local // DAY + 3) % 7 + 1),  # 1970 began on a Thursday
             "source": self.sources.find(keys_of(posts["source"])) + 1,
-            "media": np.nan_to_num(posts["has_media"].cast(pl.Float32).to_numpy() + 1).astype(np.int64),
+            "media": np.fmax(posts["has_media"].cast(pl.Float32).to_numpy() + 1, 0).astype(np.int64),
         }

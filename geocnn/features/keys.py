@@ -12,6 +12,7 @@ from geocnn.features.ragged import Ragged
 EMPTY = np.uint64(0xCBF29CE484222325)  # FNV-1a, whose values will never change with a library's version
 PRIME = np.uint64(0x100000001B3)
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+ROUND = 2048  # keys that are looked up together
 
 
 def bytes_of(strings: pl.Series) -> Ragged:
@@ -78,27 +79,38 @@ class Index:
 
 
 @step
-def slot_of(known: np.ndarray, slots: np.ndarray, key: np.uint64) -> np.uint64:
-    """Where the key's number is, or would go."""
-    mask = np.uint64(len(slots) - 1)
-    slot = ((key * GOLDEN) >> np.uint64(32)) & mask
-    while slots[slot] >= 0 and known[slots[slot]] != key:
-        slot = (slot + np.uint64(1)) & mask
-    return slot
+def _slot(slots: np.ndarray, key: np.uint64, attempt: int) -> np.uint64:
+    return (((key * GOLDEN) >> np.uint64(32)) + np.uint64(attempt)) & np.uint64(len(slots) - 1)
 
 
 @kernel
 def _fill(known: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    for number in range(len(known)):
-        slots[slot_of(known, slots, known[number])] = number
+    for number, key in enumerate(known):
+        attempt = 0
+        while slots[_slot(slots, key, attempt)] >= 0 and known[slots[_slot(slots, key, attempt)]] != key:
+            attempt += 1
+        slots[_slot(slots, key, attempt)] = number
     return slots
 
 
 @kernel
 def _find(known: np.ndarray, slots: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    numbers = np.empty(len(keys), np.int64)
-    for at in range(len(keys)):
-        numbers[at] = slots[slot_of(known, slots, keys[at])]
+    """In rounds, each over the keys whose slot held another. With no branch, many wait on memory at once."""
+    numbers, waiting = np.empty(len(keys), np.int32), np.empty(ROUND, np.uint32)
+    for first in range(0, len(keys), ROUND):
+        count, attempt = min(ROUND, len(keys) - first), 0
+        for turn in range(count):
+            waiting[turn] = first + turn
+        while count:
+            for turn in range(count):
+                at = waiting[turn]
+                numbers[at] = slots[_slot(slots, keys[at], attempt)]
+            left = np.uint64(0)
+            for turn in range(count if len(known) else 0):
+                at = waiting[left] = waiting[turn]
+                number = numbers[at]
+                left += np.uint64((number >= 0) & (known[np.uint32(number & ~(number >> 31))] != keys[at]))
+            count, attempt = int(np.int64(left)), attempt + 1
     return numbers
 
 

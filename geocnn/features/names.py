@@ -35,10 +35,8 @@ class Names:
         """[post, name], from 0 to 1, given the posts' character n-grams."""
         if not len(self.grams):
             characters = characters.head(0)
-        covers = Sparse.containing(characters.holding(self.grams.find(characters.values)), len(self.grams)).product(
-            self.shares
-        )
-        return covers.where(covers.values > LEAST_COVER)
+        held = Sparse.containing(characters.holding(self.grams.find(characters.values)), len(self.grams))
+        return held.product(self.shares, above=LEAST_COVER)
 
 
 @dataclass(frozen=True)

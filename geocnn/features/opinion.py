@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from geocnn.data.dataset import AWAY
-from geocnn.features.sparse import Sparse, top_columns
+from geocnn.features.sparse import Sparse
+from geocnn.features.top import top_columns
 
 FAVOURITES = 16
 

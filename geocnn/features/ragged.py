@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from geocnn.features.compiled import kernel
+from geocnn.features.compiled import kernel, step
 
 
 @dataclass(frozen=True)
@@ -16,12 +16,16 @@ class Ragged:
         return len(self.offsets) - 1
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Ragged":
+        if isinstance(rows, slice) and rows.step is None:
+            start, stop, _ = rows.indices(len(self))
+            offsets = self.offsets[start : max(start, stop) + 1]
+            return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
         positions, offsets = _positions(self.offsets[:-1][rows], self.offsets[1:][rows])
         return Ragged(self.values[positions], offsets)
 
     @property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def rows(self) -> np.ndarray:
@@ -36,6 +40,8 @@ class Ragged:
 
     def head(self, most: int) -> "Ragged":
         """The first values of each row."""
+        if self.lengths.max(initial=0) <= most:
+            return self
         starts = self.offsets[:-1]
         positions, offsets = _positions(starts, np.minimum(self.offsets[1:], starts + most))
         return Ragged(self.values[positions], offsets)
@@ -68,6 +74,20 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return offsets
 
 
+@step
+def span(offsets: np.ndarray, row: int) -> range:
+    """The places of a row. They are unsigned, which spares each use of one a check for negative indices."""
+    return range(np.uint64(offsets[row]), np.uint64(offsets[row + 1]))
+
+
+@step
+def longest(offsets: np.ndarray) -> int:
+    most = 0
+    for row in range(len(offsets) - 1):
+        most = max(most, offsets[row + 1] - offsets[row])
+    return most
+
+
 @kernel
 def _positions(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     offsets = np.zeros(len(starts) + 1, np.int64)
@@ -75,25 +95,27 @@ def _positions(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.nda
         offsets[row + 1] = offsets[row] + ends[row] - starts[row]
     positions = np.empty(offsets[-1], np.int64)
     for row in range(len(starts)):
-        for step in range(ends[row] - starts[row]):
-            positions[offsets[row] + step] = starts[row] + step
+        shift = starts[row] - offsets[row]
+        for at in span(offsets, row):
+            positions[at] = np.int64(at) + shift
     return positions, offsets
 
 
 @kernel
 def _where(values: np.ndarray, offsets: np.ndarray, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    kept, ends, count = np.empty(len(values) + 1, values.dtype), np.zeros_like(offsets), 0
-    for row in range(1, len(offsets)):
-        for at in range(offsets[row - 1], offsets[row]):
+    kept, ends, count = np.empty(len(values) + 1, values.dtype), np.zeros_like(offsets), np.uint64(0)
+    for row in range(len(offsets) - 1):
+        for at in span(offsets, row):
             kept[count] = values[at]
-            count += keep[at]
-        ends[row] = count
+            count += np.uint64(keep[at])
+        ends[row + 1] = count
     return kept[:count], ends
 
 
 @kernel
 def _append(values: np.ndarray, offsets: np.ndarray, whole: np.ndarray, starts: np.ndarray) -> None:
     for row in range(len(starts)):
-        for at in range(offsets[row], offsets[row + 1]):
-            whole[starts[row] + at - offsets[row]] = values[at]
+        shift = np.uint64(starts[row] - offsets[row])
+        for at in span(offsets, row):
+            whole[at + shift] = values[at]
         starts[row] += offsets[row + 1] - offsets[row]

@@ -9,10 +9,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from geocnn.features.compiled import kernel, step
-from geocnn.features.ragged import Ragged
+from geocnn.features.lanes import LANES, bits_above, load, lowest_bit, padded, prefetch, store
+from geocnn.features.ragged import Ragged, longest, span
+from geocnn.features.top import room_for, top_of
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+USUAL = 256  # entries that a row of a product gets room for at first
+AHEAD = np.uint64(16)  # rows by which fetching runs ahead of adding
+SCAN = 16  # sums that can be scanned in the time that one entry takes to look up again
 
 
 @dataclass(frozen=True)
@@ -33,12 +39,14 @@ class Sparse:
     def counting(columns: Ragged, width: int) -> "Sparse":
         """How often each column stands in each row; a negative one stands for none."""
         columns = columns.where(columns.values >= 0)
-        return Sparse(columns.holding(columns.values.astype(np.int32)), np.ones(len(columns.values), np.float32), width)
+        ones = np.ones(len(columns.values), np.float32)
+        return Sparse(columns.holding(columns.values.astype(np.int32, copy=False)), ones, width)
 
     @staticmethod
     def containing(columns: Ragged, width: int) -> "Sparse":
         """Whether each column stands in each row."""
-        return Sparse.counting(columns.holding(_without_repeats(columns.values, columns.offsets, width)), width)
+        firsts = Ragged(*_without_repeats(columns.values, columns.offsets, width))
+        return Sparse(firsts, np.ones(len(firsts.values), np.float32), width)
 
     @staticmethod
     def one_hot(columns: np.ndarray, width: int) -> "Sparse":
@@ -106,12 +114,12 @@ class Sparse:
     def totals(self) -> np.ndarray:
         return _totals(self.columns.offsets, self.values)
 
-    def product(self, other: "Sparse", less: "Sparse | None" = None) -> "Sparse":
-        """self @ other - less, of which only positive entries are kept."""
+    def product(self, other: "Sparse", less: "Sparse | None" = None, above: float = 0.0) -> "Sparse":
+        """self @ other - less, of which only the entries `above` a bar are kept."""
         less_arrays = (
             less.arrays if less is not None else (np.zeros(len(self) + 1, np.int64), self.columns.values, self.values)
         )
-        offsets, columns, values = _product(self.arrays, other.arrays, less_arrays, other.width)
+        offsets, columns, values = _product(self.arrays, other.arrays, less_arrays, other.width, above)
         return Sparse(Ragged(columns, offsets), values, other.width)
 
     def dense_product(self, other: "Sparse") -> np.ndarray:
@@ -131,8 +139,22 @@ class Sparse:
 @step
 def add_row(matrix: tuple, row: int, weight: float, out: np.ndarray) -> None:
     offsets, columns, values = matrix
-    for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+    for at in span(offsets, row):
         out[np.uint32(columns[at])] += weight * values[at]
+
+
+@step
+def prefetch_row(matrix: tuple, row: int) -> None:
+    offsets, columns, values = matrix
+    prefetch(columns, (offsets[row],))
+    prefetch(values, (offsets[row],))
+
+
+@step
+def _clear_row(matrix: tuple, row: int, out: np.ndarray) -> None:
+    offsets, columns, _ = matrix
+    for at in span(offsets, row):
+        out[np.uint32(columns[at])] = 0
 
 
 @kernel
@@ -140,106 +162,102 @@ def _add_product(left: tuple, right: tuple, product: np.ndarray) -> None:
     offsets, columns, values = left
     for row in range(len(product)):
         out = product[row]
-        for entry in range(offsets[row], offsets[row + 1]):
+        for entry in span(offsets, row):
             add_row(right, columns[entry], values[entry], out)
 
 
 @kernel
-def _product(left: tuple, right: tuple, less: tuple, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _product(left: tuple, right: tuple, less: tuple, width: int, above: float) -> tuple[np.ndarray, ...]:
     (left_offsets, middles, weights), (right_offsets, right_columns, _) = left, right
-    most = 0
-    for row in range(len(left_offsets) - 1):
-        reached = 0
-        for middle in middles[left_offsets[row] : left_offsets[row + 1]]:
-            reached += right_offsets[middle + 1] - right_offsets[middle]
-        most += min(reached, width)
-    offsets, columns, values = np.zeros_like(left_offsets), np.empty(most + 1, np.int32), np.empty(most + 1, np.float32)
-    sums, count = np.zeros(width, np.float32), 0
-    for row in range(len(left_offsets) - 1):
-        for entry in range(left_offsets[row], left_offsets[row + 1]):
+    reached = np.zeros(len(left_offsets) - 1, np.int64)
+    for row in range(len(reached)):
+        for entry in span(left_offsets, row):
+            reached[row] += right_offsets[middles[entry] + 1] - right_offsets[middles[entry]]
+    bar, most = np.float32(above), 1 + min(reached.sum(), USUAL * len(reached))
+    offsets, columns, values = np.zeros_like(left_offsets), np.empty(most, np.int32), np.empty(most, np.float32)
+    sums, count = np.zeros(padded(width), np.float32), np.uint64(0)
+    for row in range(len(reached)):
+        if offsets[row] + min(reached[row], width) >= len(columns):
+            most = len(columns) + width
+            columns, values = (
+                np.append(columns, np.empty(most, np.int32)),
+                np.append(values, np.empty(most, np.float32)),
+            )
+        for entry in span(left_offsets, row):
+            prefetch_row(right, middles[min(entry + AHEAD, np.uint64(len(middles) - 1))])
             add_row(right, middles[entry], weights[entry], sums)
         add_row(less, row, np.float32(-1), sums)
-        for middle in middles[left_offsets[row] : left_offsets[row + 1]]:
-            for column in right_columns[right_offsets[middle] : right_offsets[middle + 1]]:
-                columns[count], values[count] = column, sums[column]
-                count += sums[column] > 0
-                sums[column] = 0
-        for column in less[1][less[0][row] : less[0][row + 1]]:
-            sums[column] = 0
+        if reached[row] * SCAN > width:
+            for first in range(0, width, LANES):
+                bits = bits_above(load(sums, (first,)), bar)
+                while bits:
+                    lane, bits = lowest_bit(bits)
+                    column = np.uint32(first + lane)
+                    columns[count], values[count] = column, sums[column]
+                    count += np.uint64(1)
+                store(sums, (first,), 0)
+        else:
+            for entry in span(left_offsets, row):
+                for at in span(right_offsets, middles[entry]):
+                    column = np.uint32(right_columns[at])
+                    columns[count], values[count] = column, sums[column]
+                    count += np.uint64(sums[column] > bar)
+                    sums[column] = 0
+            _clear_row(less, row, sums)
         offsets[row + 1] = count
     return offsets, columns[:count], values[:count]
 
 
 @kernel
 def _at(matrix: tuple, wanted: np.ndarray, width: int) -> np.ndarray:
-    offsets, columns, _ = matrix
-    found, row_values = np.zeros((len(offsets) - 1, wanted.shape[1]), np.float32), np.zeros(width, np.float32)
+    offsets = matrix[0]
+    found, row_values = np.zeros((len(offsets) - 1, wanted.shape[1]), np.float32), np.zeros(width + 1, np.float32)
     for row in range(len(found)):
         if offsets[row] < offsets[row + 1]:
             add_row(matrix, row, np.float32(1), row_values)
-            for slot, column in enumerate(wanted[row if len(wanted) > 1 else 0]):
-                found[row, slot] = row_values[column] if 0 <= column < width else 0
-            for column in columns[offsets[row] : offsets[row + 1]]:
-                row_values[column] = 0
+            asker = row if len(wanted) > 1 else 0
+            for slot in range(wanted.shape[1]):
+                found[row, slot] = row_values[min(np.uint64(wanted[asker, slot]), np.uint64(width))]
+            _clear_row(matrix, row, row_values)
     return found
 
 
 @kernel
-def _without_repeats(columns: np.ndarray, offsets: np.ndarray, width: int) -> np.ndarray:
-    firsts, last_row = np.empty(len(columns), np.int32), np.zeros(width + 1, np.int32)
-    for row in range(1, len(offsets)):
-        for at in range(offsets[row - 1], offsets[row]):
-            firsts[at] = columns[at] if last_row[columns[at]] != row else -1
-            last_row[columns[at]] = row
-    return firsts
+def _without_repeats(columns: np.ndarray, offsets: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    firsts, ends, count = np.empty(len(columns), np.int32), np.zeros_like(offsets), np.uint64(0)
+    last_row = np.full(width + 1, -1, np.int32)
+    for row in range(len(offsets) - 1):
+        last_row[width] = row  # where negative columns land
+        for at in span(offsets, row):
+            column = min(np.uint64(columns[at]), np.uint64(width))
+            firsts[count] = column
+            count += np.uint64(last_row[column] != row)
+            last_row[column] = row
+        ends[row + 1] = count
+    return firsts[:count], ends
 
 
 @kernel
 def _totals(offsets: np.ndarray, values: np.ndarray) -> np.ndarray:
     totals = np.empty(len(offsets) - 1, np.float32)
     for row in range(len(totals)):
-        totals[row] = values[offsets[row] : offsets[row + 1]].sum()
+        total = np.float32(0)
+        for at in span(offsets, row):
+            total += values[at]
+        totals[row] = total
     return totals
-
-
-@step
-def top_of(values: np.ndarray, bar: float, best: np.ndarray) -> int:
-    """Fill `best` with the places of the largest values above `bar`, in order, and return how many there are.
-
-    Several times as quick as torch.topk, and a tie always goes to the earlier place.
-    """
-    filled = 0
-    for place in range(len(values)):
-        if values[place] > bar:
-            filled = min(filled + 1, len(best))
-            at = filled - 1
-            while at and values[best[at - 1]] < values[place]:
-                best[at] = best[at - 1]
-                at -= 1
-            best[at] = place
-            if filled == len(best):
-                bar = values[best[-1]]
-    return filled
-
-
-@kernel
-def top_columns(values: np.ndarray, count: int) -> np.ndarray:
-    """[row, count]: the columns with the largest finite values, or -1."""
-    best = np.full((len(values), count), -1)
-    for row in range(len(values)):
-        top_of(values[row], -np.inf, best[row])
-    return best
 
 
 @kernel
 def _largest(matrix: tuple, width: int, count: int) -> np.ndarray:
-    offsets, columns, values = matrix
-    found, best = np.full((len(offsets) - 1, count), -1, np.int32), np.empty(count, np.int64)
-    sums, merged = np.zeros(width, np.float32), np.empty_like(values)
+    offsets, columns, _ = matrix
+    found, best = np.full((len(offsets) - 1, count), -1, np.int32), np.empty(count, np.int32)
+    sums, merged, room = np.zeros(width, np.float32), np.empty(longest(offsets), np.float32), room_for(longest(offsets))
     for row in range(len(found)):
         add_row(matrix, row, np.float32(1), sums)
-        for at in range(offsets[row], offsets[row + 1]):
-            merged[at], sums[columns[at]] = sums[columns[at]], 0
-        for place in range(top_of(merged[offsets[row] : offsets[row + 1]], np.float32(0), best)):
+        start = np.uint64(offsets[row])
+        for at in span(offsets, row):
+            merged[at - start], sums[np.uint32(columns[at])] = sums[np.uint32(columns[at])], 0
+        for place in range(top_of(merged[: offsets[row + 1] - offsets[row]], 0.0, best, room)):
             found[row, place] = columns[offsets[row] + best[place]]
     return found

@@ -9,9 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
+from geocnn.features.compact import Compact
 from geocnn.features.compiled import kernel
-from geocnn.features.ragged import Ragged, offsets_of
-from geocnn.features.sparse import Sparse, add_row
+from geocnn.features.lanes import LANES, add_product, load, spread, store
+from geocnn.features.ragged import Ragged, longest, offsets_of, span
+from geocnn.features.sparse import Sparse, add_row, prefetch_row
 from geocnn.threads import threaded_map
 
 BLOCK = 64  # classes: their weights for one feature fill four cache lines
@@ -43,28 +45,45 @@ class Svm:
         return Svm(classes, Sparse.summed(*parts))
 
     def scores(self, matrix: Sparse) -> np.ndarray:
-        scores = np.zeros((len(matrix), len(self.classes)), np.float32)
-        _score(matrix.arrays, self._common, self.weights.arrays, scores)
-        return scores
+        return _score(matrix.arrays, self._common.numbers, self._common.scales, self.weights.arrays, len(self.classes))
 
     @cached_property
-    def _common(self) -> np.ndarray:
+    def _common(self) -> Compact:
         """The commonest features come first. They have weights for most classes, so dense rows add up quicker."""
-        return self.weights[:COMMON].at(np.arange(len(self.classes))[None])
+        rows = self.weights[:COMMON].at(np.arange(len(self.classes), dtype=np.int32)[None])
+        common = Compact.zeros(*rows.shape)
+        common.put(0, rows)
+        return common
 
 
 @kernel
-def _score(matrix: tuple, common: np.ndarray, weights: tuple, scores: np.ndarray) -> None:
+def _score(matrix: tuple, common: np.ndarray, scales: np.ndarray, weights: tuple, classes: int) -> np.ndarray:
     offsets, columns, values = matrix
+    scores, sums = np.empty((len(offsets) - 1, classes), np.float32), np.empty(common.shape[1], np.float32)
+    features, amounts = np.empty(longest(offsets), np.uint32), np.empty(longest(offsets), np.float32)
     for row in range(len(scores)):
-        out = scores[row]
-        for at in range(offsets[row], offsets[row + 1]):
-            feature, value = np.uint32(columns[at]), values[at]
-            if feature < len(common):
-                for k in range(len(out)):
-                    out[k] += value * common[feature, k]
-            else:
-                add_row(weights, feature, value, out)
+        # Common features go to the front and rare ones to the back, without a branch.
+        size = offsets[row + 1] - offsets[row]
+        front, back = np.uint64(0), np.uint64(size - 1)
+        for at in span(offsets, row):
+            features[front] = features[back] = columns[at]
+            amounts[front] = amounts[back] = values[at]
+            is_common = np.uint64(columns[at] < len(common))
+            front, back = front + is_common, back + is_common - np.uint64(1)
+        for at in range(front, np.uint64(size)):
+            prefetch_row(weights, features[at])
+        for at in range(front):
+            amounts[at] *= scales[features[at]]
+        for first in range(0, len(sums), LANES):
+            total = spread(0)
+            for at in range(front):
+                total = add_product(total, load(common, (features[at], first)), amounts[at])
+            store(sums, (first,), total)
+        for at in range(front, np.uint64(size)):
+            add_row(weights, features[at], amounts[at], sums)
+        for k in range(classes):
+            scores[row, k] = sums[k]
+    return scores
 
 
 @kernel

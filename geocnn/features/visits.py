@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from geocnn.data.dataset import Dataset
-from geocnn.features.compiled import kernel
+from geocnn.features.compiled import kernel, step
 from geocnn.features.fields import DAY, HOUR, NO_TIME, Fields, post_keys, seconds_of, visit_keys
 from geocnn.features.keys import Index, keys_of
 from geocnn.features.ragged import Ragged, offsets_of
 from geocnn.features.sparse import Sparse
 
 SPANS = np.array([HOUR, 8 * HOUR, 3 * DAY, 30 * DAY], np.float64)  # over which a visit fades
+RATES = (1 / SPANS).astype(np.float32)
 WINDOW = 512  # of a user's visits, the nearest in time, which bounds the cost of a heavy user
 LATEST = 32  # of everybody's visits, the nearest in time, which may put a place on a shortlist
 NOBODY = -2  # the place of a post's own visit, if it has none
@@ -130,7 +131,7 @@ class Visits:
 
     def haunts(self, asked: Asked) -> Sparse:
         """[post, landmark]: the user's other visits, the nearer in time the heavier."""
-        offsets, places, weights = _haunts(self._by_user, asked.user, asked.time, asked.own)
+        offsets, places, weights = _haunts(self._by_user, asked.user, asked.time, asked.own, self.landmarks)
         return Sparse(Ragged(places, offsets), weights, self.landmarks)
 
     def happenings(self, asked: Asked) -> Sparse:
@@ -150,62 +151,52 @@ class Visits:
 
     def crowd_features(self, asked: Asked, places: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Everybody's visits to each place, [feature, post, place], and to any, [feature, post]."""
-        (visits, visitors, by_code), (totals, overall) = self._tallies, self._code_shares
         own_place = np.where(asked.own >= 0, self.place[asked.own], NOBODY)
-        own = (places == own_place[:, None]).astype(np.float32)
-        # Whether the place is busier than others at that hour, on that weekday, and for that app.
-        field, code = np.arange(3)[:, None, None], asked.codes.T[:, :, None]
-        expected = overall[field, code]
-        lifts = np.log(
-            ((by_code[field, places, code] - own).clip(0) + 8 * expected) / (totals[field, places] - own + 8) / expected
-        ) * (code > 0)
+        usual = _usual(self._tallies, self._code_shares, asked.codes, own_place, places)
 
         # A post from after the history is shown how the history ended, and how long ago that was.
         times = self._by_place[1][self._by_place[0][-2] :]
         moment = asked.time.clip(times[0], times[-1]) if len(times) else asked.time
         timed = (asked.time != NO_TIME) & (len(times) > 0)
-        rows = np.hstack([places % (self.landmarks + 1), np.full((len(places), 1), self.landmarks + 1)])
-        faded = _faded(self._by_place, moment, rows)
-        faded[:, :, :-1] -= own
-        faded[:, :, -1] -= asked.own >= 0
-        faded = np.log(faded.clip(0) * timed[:, None] + 0.05)
-        sizes = np.log(np.stack([visits[places] - own, np.minimum(visitors[places], visits[places] - own)]) + 0.5)
+        here, anywhere = _faded(self._by_place, moment, timed, own_place, places)
         ahead = np.log1p(np.abs(asked.time - moment) * timed / HOUR)
-        return [*sizes, *lifts, *faded[:, :, :-1]], [*faded[:, :, -1], timed, ahead]
+        return [*np.log(usual, out=usual), *np.log(here, out=here)], [*np.log(anywhere), timed, ahead]
 
 
-@kernel
-def _window(by_user: tuple, user: int, time: int) -> range:
+@step
+def _window(by_user: tuple, user: int, time: int) -> tuple[int, int]:
     starts, ends, _, _, times = by_user
     start, end = (starts[user], ends[user]) if user >= 0 else (0, 0)
     if end - start > WINDOW:
         middle = end if time == NO_TIME else start + np.searchsorted(times[start:end], time)
         start = max(start, min(middle - WINDOW // 2, end - WINDOW))
-    return range(start, min(end, start + WINDOW))
+    return start, min(end, start + WINDOW)
 
 
-@kernel
+@step
 def _gap(one: int, other: int) -> np.float32:
     """Seconds between two times; ten years if either is missing."""
-    return np.float32(3650 * DAY if one == NO_TIME or other == NO_TIME else abs(one - other))
+    return np.float32(3650 * DAY if (one == NO_TIME) | (other == NO_TIME) else abs(one - other))
 
 
 @kernel
-def _haunts(by_user: tuple, users: np.ndarray, times: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, ...]:
+def _haunts(
+    by_user: tuple, users: np.ndarray, times: np.ndarray, own: np.ndarray, landmarks: int
+) -> tuple[np.ndarray, ...]:
     _, _, visits, places, when = by_user
-    most = sum([len(_window(by_user, users[post], times[post])) for post in range(len(users))])
-    offsets, found, weights, count = (
-        np.zeros(len(users) + 1, np.int64),
-        np.empty(most, np.int32),
-        np.empty(most, np.float32),
-        0,
-    )
-    for post in range(len(users)):
-        for at in _window(by_user, users[post], times[post]):
+    windows = [_window(by_user, users[post], times[post]) for post in range(len(users))]
+    most, count = 1 + sum([end - start for start, end in windows]), 0
+    offsets, found, weights = np.zeros(len(users) + 1, np.int64), np.empty(most, np.int32), np.empty(most, np.float32)
+    sums = np.zeros(landmarks + 1, np.float32)
+    for post, (start, end) in enumerate(windows):
+        for at in range(start, end):
             if visits[at] != own[post] and places[at] >= 0:
                 gap = _gap(when[at], times[post])
-                found[count], weights[count] = places[at], 0.2 + 1 / (1 + gap / (10 * DAY)) + 5 / (1 + gap / (3 * HOUR))
-                count += 1
+                found[count] = places[at]
+                count += sums[places[at]] == 0
+                sums[places[at]] += 0.2 + 10 * DAY / (10 * DAY + gap) + 15 * HOUR / (3 * HOUR + gap)
+        for at in range(offsets[post], count):
+            weights[at], sums[found[at]] = sums[found[at]], 0
         offsets[post + 1] = count
     return offsets, found[:count], weights[:count]
 
@@ -219,40 +210,56 @@ def _own(
     (posts, width), kinds = wanted.shape, len(SPANS) + 3
     here, anywhere = np.zeros((kinds, posts, width), np.float32), np.zeros((kinds, posts), np.float32)
     gaps = np.full((1, posts, width), _gap(NO_TIME, NO_TIME), np.float32)
-    slots, weights = np.zeros(landmarks + 1, np.int32), np.ones(kinds, np.float32)
+    slots, weights = np.zeros(landmarks + 1, np.uint32), np.ones((kinds + 1, WINDOW), np.float32)
+    sums = np.empty((width + 1, kinds + 1), np.float32)  # the first row is for the places that are not wanted
     for post in range(posts):
+        start, end = _window(by_user, users[post], times[post])
+        if start == end:
+            continue
+        _likeness(when[start:end], times[post], weights)
+        sums[:, :kinds], sums[:, kinds] = 0, _gap(NO_TIME, NO_TIME)
         for slot in range(width):
             slots[wanted[post, slot]] = slot + 1
-        for at in _window(by_user, users[post], times[post]):
-            if visits[at] == own[post]:
-                continue
-            gap = _gap(when[at], times[post])
-            for span in range(len(SPANS)):
-                weights[1 + span] = 1 / (1 + gap / SPANS[span]) ** 2
-            if when[at] == NO_TIME or times[post] == NO_TIME:
-                weights[-2:] = 0
-            else:
-                apart = when[at] - times[post]
-                weights[-2] = 1 / (1 + (((apart + DAY // 2) % DAY - DAY // 2) / (1.5 * HOUR)) ** 2)
-                weights[-1] = weights[-2] * ((apart + DAY // 2) // DAY % 7 == 0)  # and on the same weekday
-            slot = slots[places[at]] - 1
-            for kind in range(kinds):
-                anywhere[kind, post] += weights[kind]
-            if slot >= 0:
-                gaps[0, post, slot] = min(gaps[0, post, slot], gap)
+        for at in range(end - start):
+            if visits[start + at] != own[post]:
+                slot = slots[places[start + at]]
                 for kind in range(kinds):
-                    here[kind, post, slot] += weights[kind]
+                    sums[slot, kind] += weights[kind, at]
+                sums[slot, kinds] = min(sums[slot, kinds], weights[kinds, at])
+        for kind in range(kinds):
+            total = sums[0, kind]
+            for slot in range(width):
+                here[kind, post, slot], total = sums[slot + 1, kind], total + sums[slot + 1, kind]
+            anywhere[kind, post] = total
         for slot in range(width):
-            slots[wanted[post, slot]] = 0
+            gaps[0, post, slot], slots[wanted[post, slot]] = sums[slot + 1, kinds], 0
     return here, anywhere, gaps
+
+
+@step
+def _likeness(when: np.ndarray, time: int, weights: np.ndarray) -> None:
+    """Below a row of ones: each visit faded over each span, by hour of day, by weekday too; and its gap."""
+    one, last = np.float32(1), len(weights) - 1
+    for at in range(len(when)):
+        weights[last, at] = _gap(when[at], time)
+    for span in range(len(SPANS)):
+        for at in range(len(when)):
+            weights[1 + span, at] = one / (one + weights[last, at] * RATES[span]) ** 2
+    for at in range(len(when)):
+        apart = np.float64(when[at] - time)
+        days = np.floor((apart + (DAY + 1) / 2) * (1 / DAY))
+        hours = np.float32(apart - days * DAY) * np.float32(1 / (1.5 * HOUR))
+        like = one / (one + hours * hours) if (when[at] != NO_TIME) & (time != NO_TIME) else np.float32(0)
+        weights[last - 2, at] = like
+        weights[last - 1, at] = like if np.rint(days * (1 / 7)) * 7 == days else np.float32(0)
 
 
 @kernel
 def _running_sums(offsets: np.ndarray, times: np.ndarray) -> np.ndarray:
     sums = np.ones((len(times), 2, len(SPANS)), np.float32)
     for row in range(len(offsets) - 1):
-        for step in range(1, offsets[row + 1] - offsets[row]):
-            on, back = offsets[row] + step, offsets[row + 1] - 1 - step
+        for done in range(1, offsets[row + 1] - offsets[row]):
+            on, back = offsets[row] + done, offsets[row + 1] - 1 - done
             for span in range(len(SPANS)):
                 sums[on, 0, span] += sums[on - 1, 0, span] * np.exp((times[on - 1] - times[on]) / SPANS[span])
                 sums[back, 1, span] += sums[back + 1, 1, span] * np.exp((times[back] - times[back + 1]) / SPANS[span])
@@ -260,17 +267,81 @@ def _running_sums(offsets: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _faded(by_place: tuple, moments: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """[span, post, place]: all the place's visits, faded by their distance in time, from just the two nearest."""
+def _usual(tallies: tuple, shares: tuple, codes: np.ndarray, own_places: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Visits, visitors, and how much busier than others the place is at that hour, on that weekday, for that app."""
+    (visits, visitors, by_code), (totals, overall) = tallies, shares
+    usual, half, prior = np.ones((5, *places.shape), np.float32), np.float32(0.5), np.float32(8)
+    for post in range(len(places)):
+        for slot in range(places.shape[1]):
+            place = places[post, slot]
+            own = np.float32(place == own_places[post])
+            usual[0, post, slot] = visits[place] - own + half
+            usual[1, post, slot] = min(visitors[place], visits[place] - own) + half
+            for kind in range(3):
+                code = codes[post, kind]
+                if code:
+                    count, expected = max(by_code[kind, place, code] - own, np.float32(0)), overall[kind, code]
+                    usual[2 + kind, post, slot] = (count + prior * expected) / (
+                        (totals[kind, place] - own + prior) * expected
+                    )
+    return usual
+
+
+@step
+def _fading(spans: np.float32) -> np.float32:
+    """exp(-spans), and 0 from 16 on, in arithmetic that vectorises: a series for a 16th of it, squared four times."""
+    x, power = min(spans, np.float32(16)) * np.float32(-1 / 16), np.float32(1)
+    for order in (7, 6, 5, 4, 3, 2, 1):
+        power = np.float32(1) + power * x * np.float32(1 / order)
+    for _ in range(4):
+        power *= power
+    return power if spans < 16 else np.float32(0)
+
+
+@kernel
+def _faded(
+    by_place: tuple, moments: np.ndarray, timed: np.ndarray, own_places: np.ndarray, places: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """[span, post, place] and [span, post]: all visits, faded by their distance in time, from just the two nearest."""
     offsets, times, sums = by_place
-    faded = np.zeros((len(SPANS), *rows.shape), np.float32)
-    for post in range(len(rows)):
-        for slot in range(rows.shape[1]):
-            start, end = offsets[rows[post, slot]], offsets[rows[post, slot] + 1]
-            after = start + np.searchsorted(times[start:end], moments[post])
-            for side, at in enumerate((after - 1, after)):
-                for span in range(len(SPANS) if start <= at < end else 0):
-                    spans = np.float32(abs(times[at] - moments[post]) / SPANS[span])
-                    if spans < 16:
-                        faded[span, post, slot] += sums[at, side, span] * np.exp(-spans)
-    return faded
+    (posts, width), floor = places.shape, np.float32(0.05)
+    here, anywhere = np.full((len(SPANS), posts, width), floor), np.full((len(SPANS), posts), floor)
+    size = (width + 1) * len(SPANS)
+    ages, faded = np.empty(2 * size, np.float32), np.empty(2 * size, np.float32)
+    rows, afters = np.empty(width + 1, np.int64), np.empty(width + 1, np.int64)
+    for post in np.flatnonzero(timed):
+        moment = moments[post]
+        for slot in range(width):
+            rows[slot] = places[post, slot] if places[post, slot] >= 0 else len(offsets) - 3
+        rows[width] = len(offsets) - 2
+        for slot in range(width + 1):
+            afters[slot] = _first_from(times, offsets[rows[slot]], offsets[rows[slot] + 1], moment)
+        for slot in range(width + 1):
+            for side in range(2):
+                at = afters[slot] - 1 + side
+                inside = (offsets[rows[slot]] <= at) & (at < offsets[rows[slot] + 1])
+                visit = np.uint64(at * inside)
+                age = np.float32(abs(times[visit] - moment)) if inside else np.float32(np.inf)
+                for span in range(len(SPANS)):
+                    pair = np.uint64(side * size + slot * len(SPANS) + span)
+                    ages[pair], faded[pair] = age * RATES[span], sums[visit, side, span]
+        for cell in range(2 * size):
+            faded[cell] *= _fading(ages[cell])
+        for span in range(len(SPANS)):
+            for slot in range(width):
+                cell, own = slot * len(SPANS) + span, np.float32(places[post, slot] == own_places[post])
+                here[span, post, slot] += max(faded[cell] + faded[size + cell] - own, np.float32(0))
+            cell, own = width * len(SPANS) + span, np.float32(own_places[post] != NOBODY)
+            anywhere[span, post] += max(faded[cell] + faded[size + cell] - own, np.float32(0))
+    return here, anywhere
+
+
+@step
+def _first_from(times: np.ndarray, start: int, end: int, moment: int) -> int:
+    """Binary search, with no branch on what it finds."""
+    size = end - start
+    while size > 0:
+        half = size >> 1
+        start += (size - half) & ((times[np.uint64(start + half)] - moment) >> 63)
+        size = half
+    return start

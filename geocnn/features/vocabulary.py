@@ -10,13 +10,13 @@ from geocnn.features.tokens import Tokens
 
 # The first rows stand in for tokens that training never saw, by their first character.
 STAND_INS = ("<unknown>", "<user>", "<hashtag>", "<number>")
-_STAND_IN = np.zeros(256, np.int64)
+_STAND_IN = np.zeros(256, np.int32)
 _STAND_IN[list(b"@#0123456789")] = [1, 2, *[3] * 10]
 
 
 def stand_ins(tokens: Tokens) -> np.ndarray:
     """The row of each token, were it unknown."""
-    return _STAND_IN[tokens.spelling.values[tokens.spelling.offsets[:-1]]]
+    return _STAND_IN.take(tokens.spelling.values.take(tokens.spelling.offsets[:-1]))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from geocnn.data.dataset import AWAY
 from geocnn.features.bag import Bag
 from geocnn.features.compiled import kernel
 from geocnn.features.opinion import Opinion
-from geocnn.features.ragged import Ragged
+from geocnn.features.ragged import Ragged, span
 from geocnn.features.sparse import Sparse
 from geocnn.features.svm import Svm
 
@@ -64,8 +64,8 @@ def _odds_summary(matrix: tuple, odds: np.ndarray) -> np.ndarray:
     summary = np.zeros((3, len(offsets) - 1), np.float32)
     for post in range(len(offsets) - 1):
         total = high = low = np.float32(0)
-        for at in range(offsets[post], offsets[post + 1]):
-            one = odds[columns[at]]
+        for at in span(offsets, post):
+            one = odds[np.uint32(columns[at])]
             total, high, low = total + one * values[at], max(high, one), min(low, one)
         summary[0, post], summary[1, post], summary[2, post] = total, high, low
     return summary

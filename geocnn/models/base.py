@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from geocnn.data.dataset import Dataset
 from geocnn.errors import InputError
 
 Batch = dict[str, Any]  # arrays, plain or ragged, with one row a post
-
+Derived = TypeVar("Derived")
 
 # Candidates that are no landmark, and come after those that are. AWAY, for "somewhere else", is another.
 NONE = -1  # an empty place
@@ -39,7 +39,9 @@ class Model(nn.Module, ABC):
     def __init__(self, config: Config, tables: Any) -> None:
         super().__init__()
         self.config, self.tables = config, tables
-        self.register_buffer("_anchor", torch.empty(0), persistent=False)  # follows the model to its device
+        self.device = torch.device("cpu")
+        self._derived: dict[str, Any] = {}
+        self.register_load_state_dict_post_hook(lambda model, _: model._derived.clear())
 
     @classmethod
     @abstractmethod
@@ -76,7 +78,23 @@ class Model(nn.Module, ABC):
         return []
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.get_buffer("_anchor").device)
+        return torch.from_numpy(array).to(self.device, non_blocking=True)
+
+    def derived(self, name: str, make: Callable[[], Derived]) -> Derived:
+        """Something worked out from the weights, which predicting keeps until they may have changed."""
+        if torch.is_grad_enabled():
+            return make()
+        return self._derived[name] if name in self._derived else self._derived.setdefault(name, make())
+
+    def train(self, mode: bool = True) -> Self:
+        self._derived.clear()
+        return super().train(mode)
+
+    def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """What `to`, `cpu` and `cuda` call."""
+        self._derived.clear()
+        self.device = change(torch.empty(0, device=self.device)).device
+        return super()._apply(change, recurse)
 
 
 Teach = Callable[[Model, Dataset], object]  # the harness, for a model that has other models as parts

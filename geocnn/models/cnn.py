@@ -4,7 +4,9 @@ With only the text switched on it is Kim's (2014) classifier: CNN-Rand or CNN-Pr
 """
 
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from itertools import accumulate
+from typing import Self, cast
 
 import numpy as np
 import polars as pl
@@ -16,6 +18,7 @@ from geocnn.config import Config
 from geocnn.data.dataset import Dataset
 from geocnn.errors import InputError
 from geocnn.features.fields import Fields
+from geocnn.features.ragged import Ragged
 from geocnn.features.tokens import tokenize
 from geocnn.features.vectors import starting_vectors
 from geocnn.features.vocabulary import Vocabulary
@@ -74,24 +77,30 @@ class Cnn(WordModel):
         """The paper's dropout and softmax layer over the concatenated features, taken one part at a time."""
         if self.training:
             batch = self.with_gaps(batch)
-        weights = self.output.weight.split(
-            [self.pooled] * len(self.convolutions) + [sum(self.one_hots.values())], dim=1
-        )
+        *weights, of_one_hots = self.derived("output", self._output_parts)
         if self.one_hots:  # a one-hot times a matrix is a column of it
-            starts = np.cumsum([0, *self.one_hots.values()])
-            columns = self.tensor(np.stack([batch[name] for name in self.one_hots], axis=1) + starts[:-1])
-            ones = self.dropout(torch.full(columns.shape, ONE_HOT, device=columns.device))
-            logits = embedding_bag(columns, weights[-1].T.contiguous(), mode="sum", per_sample_weights=ones).add_(
-                self.output.bias
+            starts = accumulate(self.one_hots.values(), initial=0)
+            columns = self.tensor(
+                np.stack([batch[name] + start for name, start in zip(self.one_hots, starts, strict=False)], axis=1)
             )
+            kept = self.dropout(torch.ones(columns.shape, device=self.device)) if self.training else None
+            logits = embedding_bag(columns, of_one_hots, mode="sum", per_sample_weights=kept).add_(self.output.bias)
         else:
             logits = self.output.bias.repeat(len(batch["text"]), 1)
-        for (name, convolve), weight in zip(self.convolutions.items(), weights, strict=False):
-            posts = (
-                batch[name] if len(batch[name].values) or self.training else batch[name][:1]
-            )  # empty ones are all alike
-            logits += linear(self.dropout(convolve(self.embedding, posts)), weight)
+        for name, weight in zip(self.convolutions, weights, strict=True):
+            logits += linear(self.dropout(self._convolved(name, batch[name])), weight)
         return logits
+
+    def _convolved(self, branch: str, posts: Ragged) -> Tensor:
+        if not (len(posts.values) or self.training):  # all are empty, so one stands for all
+            posts = posts[:1]
+        convolution = cast(Convolution, self.convolutions[branch])
+        return convolution(*self.rows_of(branch, posts, partial(convolution.project, self.embedding)))
+
+    def _output_parts(self) -> list[Tensor]:
+        sizes = [self.pooled] * len(self.convolutions) + [sum(self.one_hots.values())]
+        *of_branches, of_one_hots = self.output.weight.split(sizes, dim=1)
+        return [part.contiguous() for part in (*of_branches, ONE_HOT * of_one_hots.T)]
 
     def with_gaps(self, batch: Batch) -> Batch:
         """Blank some fields, so that "missing" is learned even from posts that have them all."""

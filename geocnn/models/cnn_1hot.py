@@ -4,6 +4,7 @@ A filter times a one-hot word is one of its weights, so the filters are a table 
 tensor is ever built.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,8 +12,8 @@ from geocnn.config import Config
 from geocnn.models.base import Batch
 from geocnn.models.parts.linear import Linear
 from geocnn.models.parts.noise import Dropout
-from geocnn.models.parts.pooling import max_over_windows
-from geocnn.models.parts.words import WordModel, WordTables, distinct
+from geocnn.models.parts.pooling import pooled_features
+from geocnn.models.parts.words import WordModel, WordTables
 
 
 class OneHotCnn(WordModel):
@@ -25,14 +26,12 @@ class OneHotCnn(WordModel):
         self.output = Linear(len(self.bias), len(tables.landmarks))
 
     def forward(self, batch: Batch) -> Tensor:
-        posts, table = self.text(batch), self.filters.weight.detach()
-        if torch.is_grad_enabled():
-            words, posts = distinct(posts)
-            table = self.filters(self.tensor(words))
-        pooled = max_over_windows(
-            table.unflatten(1, (-1, self.config.filters)), posts, self.config.widths, self.config.max_tokens
-        )
-        return self.output(self.dropout(torch.relu(pooled + self.bias)))
+        table, posts = self.rows_of("text", self.text(batch), self._parts)
+        pooled = pooled_features(table, posts, self.config.widths, self.config.max_tokens, self.bias)
+        return self.output(self.dropout(pooled))
+
+    def _parts(self, words: np.ndarray) -> Tensor:
+        return self.filters(self.tensor(words)).unflatten(1, (-1, self.config.filters))
 
 
 MODEL = OneHotCnn

@@ -8,7 +8,7 @@ by user, as strangers come; and by time, as new posts come.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import polars as pl
@@ -36,13 +36,14 @@ from geocnn.features.wording import Wording
 from geocnn.models.base import NONE, REST, Batch, Model, Teach
 from geocnn.models.cnn import Cnn, CnnTables
 from geocnn.models.parts.linear import Linear
+from geocnn.models.parts.pair_scores import pair_scores
 from geocnn.threads import threaded_map
 
 FOLDS = 4
 FUTURES = ((0.55, 0.85), (0.7, 1.0), (0.85, 1.0))  # stretches of the time line, each told from all before it
 LESSONS = 16_000  # posts held out in each way, at most
 UNWORDED = 0.03  # of the smaller landmarks, hidden from the n-grams in each fold
-STEP = 1024  # posts whose features fit in the cache
+STEP = 2048  # posts at a time: more would overflow the cache, and fewer would wait on Python
 CNN_EPOCHS = 12
 
 
@@ -109,16 +110,13 @@ class Fusion(Model):
         matrix = _matrix(whole.bag, posts, data.timezone) if whole.wording else None
         others = data.posts.filter(pl.col("fate") == CHECK_IN)
         blank = replace(whole, visits=Visits(whole.visits.fields), graph=whole.graph.emptied())
-        landmarks, sizes = np.unique(labels, return_counts=True)
         lessons: list[Batch] = []
         random = np.random.default_rng(config.seed)
         for known, held, end in holdouts(posts, config.seed):
             past = replace(data, posts=pl.concat([posts[known], others])).until(end)
             evidence = blank.extended(past)
             if matrix is not None:
-                # A few landmarks are known by their visits alone, as are those that `geocnn update` adds.
-                hidden = landmarks[(random.random(len(sizes)) < UNWORDED) & (sizes < len(labels) * UNWORDED)]
-                worded = known[~np.isin(labels[known], hidden)]
+                worded = known[~np.isin(labels[known], _unworded(labels, random))]
                 wording = Wording.fit(whole.bag, matrix, labels, worded if len(worded) else known, config.svm_c)
                 evidence = replace(evidence, wording=wording)
             cnn = _taught(config, past, teach) if self.cnn else None
@@ -128,7 +126,7 @@ class Fusion(Model):
             raise InputError("fusion needs at least two train posts")
         if self.cnn:
             self.cnn.load_state_dict(_taught(config, data, teach).state_dict())
-        batch = _joined(lessons)
+        batch = {name: np.ascontiguousarray(values) for name, values in _joined(lessons).items()}
         self.pairs.measure(batch["pairs"][:: 1 + len(labels) // 2000])
         self.posts.measure(batch["posts"])
         return batch
@@ -157,10 +155,28 @@ class Fusion(Model):
 
     def forward(self, batch: Batch) -> Tensor:
         post = self.of_post(self.posts(self.tensor(batch["posts"])))
-        hidden = self.of_pair(self.pairs(self.tensor(batch["pairs"]))).add_(post[:, None]).relu_()
-        ends = self.ends(torch.cat([hidden[:, -1], hidden.mean(dim=1)], dim=1))
-        logits = pad(self.score(hidden)[..., 0], (0, 1)) + pad(ends, (hidden.shape[1] - 1, 0))
+        quick = post.is_cpu and not torch.is_grad_enabled()
+        scores, ends = (self._in_one_kernel if quick else self._layer_by_layer)(batch["pairs"], post)
+        logits = pad(scores, (0, 1)) + pad(ends, (scores.shape[1] - 1, 0))
         return logits.masked_fill(self.tensor(self.candidates(batch) == NONE), -torch.inf)
+
+    def _layer_by_layer(self, pairs: np.ndarray, post: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.of_pair(self.pairs(self.tensor(pairs))).add_(post[:, None]).relu_()
+        return self.score(hidden)[..., 0], self.ends(torch.cat([hidden[:, -1], hidden.mean(dim=1)], dim=1))
+
+    def _in_one_kernel(self, pairs: np.ndarray, post: Tensor) -> tuple[Tensor, Tensor]:
+        """The same. Standardising folds into the first layer, and `ends` rides on the second, pair by pair."""
+        middle, _, last = cast(list[Linear], self.score)
+        layers = (
+            post + self.of_pair(-self.pairs.mean * self.pairs.scale),
+            self.of_pair.weight * self.pairs.scale,
+            torch.cat([middle.weight, *self.ends.weight.chunk(2, dim=1)]),
+            pad(middle.bias, (0, 4)),
+            last.weight[0],
+        )
+        features = np.ascontiguousarray(pairs.transpose(2, 0, 1))
+        found = torch.from_numpy(pair_scores(features, *(layer.numpy() for layer in layers)))
+        return found[0] + last.bias, (found[1:3, :, -1] + found[3:].mean(dim=2)).T + self.ends.bias
 
 
 def holdouts(posts: pl.DataFrame, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, object]]:
@@ -182,6 +198,14 @@ def holdouts(posts: pl.DataFrame, seed: int) -> Iterator[tuple[np.ndarray, np.nd
                 yield np.flatnonzero(known), rows, posts["created_at"].filter(known).max() if ends else None
 
 
+def _unworded(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A few small landmarks, and at least one, to be known by their visits alone, as are those that `update` adds."""
+    landmarks, sizes = np.unique(labels, return_counts=True)
+    small = (sizes < len(labels) * UNWORDED) | (sizes == sizes.min())
+    draws = np.where(small & (landmarks != AWAY), random.random(len(sizes)), np.inf)
+    return landmarks[(draws < UNWORDED) | (draws == draws.min())]
+
+
 def _with_gaps(posts: pl.DataFrame, share: float, random: np.random.Generator) -> pl.DataFrame:
     """Blank some fields, one by one or all at once, since a post to be placed may have nothing but its text."""
     bare = random.random(posts.height) < share / 2
@@ -195,8 +219,10 @@ def _with_gaps(posts: pl.DataFrame, share: float, random: np.random.Generator) -
 def _gather(
     evidence: Evidence, cnn: Cnn | None, posts: pl.DataFrame, config: Config, allowed: np.ndarray | None = None
 ) -> Batch:
+    if cnn and cnn.training:
+        cnn.eval()
     with torch.no_grad():
-        opinions = [Opinion(cnn.tables.landmarks, cnn.eval()(cnn.encode(posts)).cpu().numpy())] if cnn else []
+        opinions = [Opinion(cnn.tables.landmarks, cnn(cnn.encode(posts)).cpu().numpy())] if cnn else []
     return evidence.gather(posts, config, opinions, allowed)
 
 

@@ -33,7 +33,7 @@ def canonical_names(table: pl.DataFrame, names: Sequence[str], schema: Schema) -
             columns[column] = columns[column].cast(pl.String).str.replace(r"^x(\d+)$", "$1")
         if "lon_lat" in columns:
             columns = {column: cells for column, cells in columns.items() if column not in ("lat", "lon")}
-    return pl.DataFrame({**columns, LINE: table[LINE]})
+    return pl.DataFrame([*(cells.alias(column) for column, cells in columns.items()), table[LINE]])
 
 
 def from_typed(table: pl.DataFrame, names: Sequence[str], first_row: int, schema: Schema) -> pl.DataFrame:

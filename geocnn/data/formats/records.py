@@ -37,11 +37,11 @@ def paths_of(columns: Iterable[pl.Expr]) -> set[str]:
 
 
 def _pick(records: list[Record], paths: Iterable[str]) -> pl.DataFrame:
-    columns = {}
+    columns = []
     for path in paths:
         steps = path.split(".")
         values = (record[path] if path in record else lookup(record, steps) for record in records)
-        columns[path] = pl.Series([value if value is None else cell(value) for value in values], dtype=pl.String)
+        columns.append(pl.Series(path, [value if value is None else cell(value) for value in values], pl.String))
     return pl.DataFrame(columns)
 
 
@@ -77,7 +77,7 @@ def read_records(numbered: Iterable[tuple[int, Any]], schema: Schema, source: So
             chunks.append(chunk.with_columns(pl.Series(LINE, lines)))
         else:
             cells = _pick(records, set(schema.match(kind).values()))
-            chunks.append(canonical_names(cells.with_columns(pl.Series(LINE, lines)), kind, schema))
+            chunks.append(canonical_names(cells.hstack([pl.Series(LINE, lines)]), kind, schema))
         orders += order_
     if len(chunks) < 2:
         return chunks[0] if chunks else pl.DataFrame(schema={LINE: pl.Int64})

@@ -1,17 +1,17 @@
 """Kim's text convolution: filters over word vectors, ReLU and 1-max pooling."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from geocnn.config import Config
+from geocnn.features.compact import Compact
 from geocnn.features.compiled import kernel
 from geocnn.features.ragged import Ragged
 from geocnn.models.parts.linear import linear
-from geocnn.models.parts.pooling import max_over_windows
-from geocnn.models.parts.words import distinct
+from geocnn.models.parts.pooling import pooled_features
 
 
 class Convolution(nn.Module):
@@ -22,37 +22,16 @@ class Convolution(nn.Module):
         weight = torch.empty(len(fan_in), config.filters, dimensions).uniform_(-1, 1) / fan_in.sqrt()[:, None, None]
         self.weight = nn.Parameter(weight)  # [slot, filter, dimension]; see pooling.py
         self.bias = nn.Parameter(torch.zeros(len(self.widths) * config.filters))
-        self._folded: tuple[Tensor, np.ndarray] | None = None
 
-    def forward(self, embedding: nn.Embedding, posts: Ragged) -> Tensor:
-        if torch.is_grad_enabled():
-            words, posts = distinct(posts)
-            table = self._project(embedding, words)
-        else:
-            table = self._fold(embedding, posts.values)
-        pooled = max_over_windows(table, posts, self.widths, self.length)
-        return (pooled + self.bias if pooled.requires_grad else pooled.add_(self.bias)).relu_()
+    def forward(self, table: Tensor | Compact, posts: Ragged) -> Tensor:
+        """`posts` hold rows of a table that `project` has made."""
+        return pooled_features(table, posts, self.widths, self.length, self.bias)
 
-    def train(self, mode: bool = True) -> Self:
-        self._folded = None  # the weights are about to change, or just have
-        return super().train(mode)
-
-    def _project(self, embedding: nn.Embedding, words: np.ndarray) -> Tensor:
+    def project(self, embedding: nn.Embedding, words: np.ndarray) -> Tensor:
+        """[word, slot, filter]: embedding x filters."""
         vectors = embedding(torch.from_numpy(words).to(self.weight.device))
         project = _Project.apply if vectors.is_cpu and vectors.requires_grad else linear
         return project(vectors, self.weight.flatten(0, 1)).unflatten(1, self.weight.shape[:2])
-
-    def _fold(self, embedding: nn.Embedding, words: np.ndarray) -> Tensor:
-        """Embedding x filters for every word, worked out the first time that the word comes up."""
-        if self._folded is None:
-            size = embedding.num_embeddings
-            self._folded = self.weight.new_empty(size, *self.weight.shape[:2]), np.zeros(size, bool)
-        table, ready = self._folded
-        if len(new := words[~ready[words]]):
-            new = np.unique(new)
-            table[torch.from_numpy(new).to(table.device)] = self._project(embedding, new)
-            ready[new] = True
-        return table
 
 
 class _Project(torch.autograd.Function):

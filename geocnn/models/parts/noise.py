@@ -16,5 +16,5 @@ class Dropout(nn.Dropout):
 
     def forward(self, features: Tensor) -> Tensor:
         if not (self.training and features.is_cpu):
-            return super().forward(features)
+            return super().forward(features) if self.training else features
         return features * torch.from_numpy(~chance(self.p, *features.shape) * np.float32(1 / (1 - self.p)))

@@ -10,18 +10,34 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+from geocnn.features.compact import Compact
 from geocnn.features.compiled import kernel
+from geocnn.features.lanes import LANES, add_product, if_above, larger, load, prefetch, spread, store
 from geocnn.features.ragged import Ragged
 
+AHEAD = 24  # words by which fetching the table runs ahead of reading it
 
-def max_over_windows(table: Tensor, posts: Ragged, widths: tuple[int, ...], length: int) -> Tensor:
-    """[post, width x filter]. `posts` hold rows of the table, at most `length` each."""
+
+def pooled_features(
+    table: Tensor | Compact, posts: Ragged, widths: tuple[int, ...], length: int, bias: Tensor
+) -> Tensor:
+    """[post, width x filter]. The bias and ReLU come after the max, which gives the same for less work."""
+    pooled = max_over_windows(table, posts, widths, length).flatten(1)
+    return (pooled + bias if pooled.requires_grad else pooled.add_(bias)).relu_()
+
+
+def max_over_windows(table: Tensor | Compact, posts: Ragged, widths: tuple[int, ...], length: int) -> Tensor:
+    """[post, width, filter]. `posts` hold rows of the table, at most `length` each."""
+    if isinstance(table, Compact):
+        pooled = _pool(table.numbers, table.scales, posts.values, posts.offsets, np.array(widths), length, None)
+        return torch.from_numpy(pooled)[:, :, : table.columns]
     if not table.is_cpu:
         return max_over_windows_in_torch(table, posts, widths, length)
-    if table.requires_grad:
-        return _Pool.apply(table, posts, np.array(widths), length)
-    return torch.from_numpy(pool(table.numpy(), posts.values, posts.offsets, np.array(widths), length, None))
+    if spare := -table.shape[2] % LANES:
+        return max_over_windows(pad(table, (0, spare)), posts, widths, length)[:, :, :-spare]
+    return _Pool.apply(table, posts, np.array(widths), length)
 
 
 def max_over_windows_in_torch(table: Tensor, posts: Ragged, widths: tuple[int, ...], length: int) -> Tensor:
@@ -38,22 +54,26 @@ def max_over_windows_in_torch(table: Tensor, posts: Ragged, widths: tuple[int, .
         windows = windows.masked_fill((place_ + width > length)[:, None], -torch.inf)
         padding = table.new_zeros(len(posts), table.shape[2]).masked_fill((size + width > length)[:, None], -torch.inf)
         pooled.append(padding.scatter_reduce(0, post[:, None].expand_as(windows), windows, "amax"))
-    return torch.cat(pooled, dim=1)
+    return torch.stack(pooled, dim=1)
 
 
 class _Pool(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, table: Tensor, posts: Ragged, widths: np.ndarray, length: int) -> Tensor:
-        winners = np.empty((len(posts), len(widths), table.shape[2]), np.int32)
+        winners = np.empty((len(posts), len(widths), table.shape[2]), np.float32)
         context.pooled = posts, widths, winners, table.shape
-        return torch.from_numpy(pool(table.detach().numpy(), posts.values, posts.offsets, widths, length, winners))
+        scales = np.ones(len(table), np.float32)
+        pooled = _pool(
+            table.detach().contiguous().numpy(), scales, posts.values, posts.offsets, widths, length, winners
+        )
+        return torch.from_numpy(pooled)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         posts, widths, winners, shape = context.pooled
         spread = torch.zeros(shape)
         _spread(
-            gradients[0].contiguous().numpy().reshape(winners.shape),
+            gradients[0].contiguous().numpy(),
             posts.values,
             posts.offsets,
             widths,
@@ -64,41 +84,42 @@ class _Pool(torch.autograd.Function):
 
 
 @kernel
-def pool(
+def _pool(
     table: np.ndarray,
+    scales: np.ndarray,
     words: np.ndarray,
     offsets: np.ndarray,
     widths: np.ndarray,
     length: int,
     winners: np.ndarray | None,
 ) -> np.ndarray:
-    """If `winners` is given, it receives the position at which each filter's best window starts."""
-    filters = table.shape[2]
-    pooled = np.empty((len(offsets) - 1, len(widths), filters), np.float32)
-    window = np.empty(filters, np.float32)
+    """If `winners` is given, it receives the place in its post at which each filter's best window starts."""
+    pooled = np.empty((len(offsets) - 1, len(widths), table.shape[2]), np.float32)
+    last = len(words) - 1
     for post in range(len(pooled)):
-        start, end, slot = offsets[post], offsets[post + 1], 0
+        start, size, slot = offsets[post], offsets[post + 1] - offsets[post], 0
         for group, width in enumerate(widths):
-            best = pooled[post, group]
-            best[:] = 0 if end - start + width <= length else -np.inf  # a window of padding alone
-            if winners is not None:
-                winners[post, group] = end
-            for first in range(start, min(end, start + length - width + 1)):
-                part = table[words[first], slot]
-                for f in range(filters):
-                    window[f] = part[f]
-                for shift in range(1, min(width, end - first)):
-                    part = table[words[first + shift], slot + shift]
-                    for f in range(filters):
-                        window[f] += part[f]
+            for f in range(0, table.shape[2], LANES):
+                best, winner = spread(0 if size + width <= length else -np.inf), spread(size)  # padding alone
+                for first in range(min(size, length - width + 1)):
+                    window = spread(0)
+                    for shift in range(min(width, size - first)):
+                        at = start + first + shift
+                        word, coming = (
+                            np.uint32(words[np.uint64(at)]),
+                            np.uint32(words[np.uint64(min(at + AHEAD, last))]),
+                        )
+                        for line in range(0, LANES, 32):
+                            prefetch(table, (coming, slot + shift, f + line))
+                        window = add_product(window, load(table, (word, slot + shift, f)), scales[word])
+                    if winners is not None:
+                        winner = if_above(window, best, first, winner)
+                    best = larger(window, best)
+                store(pooled, (post, group, f), best)
                 if winners is not None:
-                    winner = winners[post, group]
-                    for f in range(filters):
-                        winner[f] = np.int32(first) if window[f] > best[f] else winner[f]
-                for f in range(filters):
-                    best[f] = window[f] if window[f] > best[f] else best[f]
+                    store(winners, (post, group, f), winner)
             slot += width
-    return pooled.reshape(len(pooled), len(widths) * filters)
+    return pooled
 
 
 @kernel
@@ -115,7 +136,7 @@ def _spread(
         for group, width in enumerate(widths):
             for f in range(table.shape[2]):
                 if gradient[post, group, f] != 0:
-                    first = winners[post, group, f]
+                    first = offsets[post] + int(winners[post, group, f])
                     for shift in range(min(width, offsets[post + 1] - first)):
                         table[words[first + shift], slot + shift, f] += gradient[post, group, f]
             slot += width

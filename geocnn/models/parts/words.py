@@ -1,10 +1,13 @@
 """What the neural text classifiers share: a vocabulary, and hiding some words from training."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
+import torch
+from torch import Tensor
 
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
@@ -12,13 +15,8 @@ from geocnn.features.ragged import Ragged
 from geocnn.features.tokens import tokenize
 from geocnn.features.vocabulary import Vocabulary, stand_ins
 from geocnn.models.base import Batch, Model, Teach, landmarks_with_posts
+from geocnn.models.parts.folded import Folded
 from geocnn.models.parts.noise import chance
-
-
-def distinct(posts: Ragged) -> tuple[np.ndarray, Ragged]:
-    """A batch's words, each once, and the posts as positions among them."""
-    words, positions = np.unique(posts.values, return_inverse=True)
-    return words, posts.holding(positions)
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,13 @@ class WordModel(Model):
 
     def words(self, texts: pl.Series) -> Ragged:
         return self.tables.vocabulary.encode(tokenize(texts)).head(self.config.max_tokens)
+
+    def rows_of(self, name: str, posts: Ragged, project: Callable[[np.ndarray], Tensor]) -> tuple[Any, Ragged]:
+        """A table with what `project` gives for each of the posts' words, and the posts as rows of it."""
+        if not torch.is_grad_enabled():
+            return self.derived(name, lambda: Folded(project, len(self.tables.vocabulary))).of(posts)
+        words, rows = np.unique(posts.values, return_inverse=True)
+        return project(words), posts.holding(rows.astype(np.int32))
 
     def examples(self, data: Dataset, teach: Teach) -> Batch:
         tokens = tokenize(data.labelled["text"])
