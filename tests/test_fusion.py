@@ -14,7 +14,9 @@ from geocnn.config import Config
 from geocnn.data.dataset import AWAY, load_dataset
 from geocnn.evaluation.metrics import trust
 from geocnn.features.bag import Bag, blocks_of
+from geocnn.features.crowd import Crowd
 from geocnn.features.fields import Fields, seconds_of
+from geocnn.features.habits import Habits
 from geocnn.features.ngrams import character_ngrams
 from geocnn.features.svm import Svm
 from geocnn.features.tokens import tokenize
@@ -80,10 +82,10 @@ def test_visit_features_are_plain_sums_over_the_other_posts(data):
     there = posts["landmark"].to_numpy().clip(-1)[:, None] == places[0]
     others, gaps = ~np.eye(posts.height, dtype=bool), np.abs(seconds - seconds[:, None]) / SPANS[:, None, None]
 
-    crowd, _ = visits.crowd_features(asked, places)
+    crowd, _ = Crowd(visits).features(asked, places)
     np.testing.assert_allclose(np.exp(crowd[0]) - 0.5, others * 1.0 @ there, atol=1e-3)
     np.testing.assert_allclose(np.exp(crowd[-4:]) - 0.05, np.exp(-gaps) * others @ there, atol=1e-3)
-    own, _ = visits.own_features(asked, places)
+    own, _ = Habits(visits).features(asked, places)
     np.testing.assert_allclose(
         np.exp(own[8:12]) - 0.01, (others & (users == users[:, None])) / (1 + gaps) ** 2 @ there, atol=1e-4
     )

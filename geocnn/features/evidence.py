@@ -1,6 +1,7 @@
 """All that fusion knows of a (post, landmark) pair, for a shortlist of landmarks."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,14 +10,15 @@ from geocnn.config import Config
 from geocnn.data.dataset import Dataset
 from geocnn.features.bag import Bag, blocks_of
 from geocnn.features.compiled import kernel
+from geocnn.features.crowd import Crowd
 from geocnn.features.fields import post_keys
 from geocnn.features.graph import Graph
+from geocnn.features.habits import Habits
 from geocnn.features.names import Gazetteer
 from geocnn.features.opinion import Opinion
 from geocnn.features.paths import Feature
 from geocnn.features.sparse import Sparse
 from geocnn.features.tokens import tokenize
-from geocnn.features.top import top_columns
 from geocnn.features.visits import Visits
 from geocnn.features.wording import Wording
 
@@ -35,6 +37,14 @@ class Evidence:
     def extended(self, data: Dataset) -> "Evidence":
         return replace(self, visits=self.visits.extended(data), graph=self.graph.extended(data))
 
+    @cached_property
+    def habits(self) -> Habits:
+        return Habits(self.visits)
+
+    @cached_property
+    def crowd(self) -> Crowd:
+        return Crowd(self.visits)
+
     def gather(
         self, posts: pl.DataFrame, config: Config, opinions: list[Opinion], allowed: np.ndarray | None = None
     ) -> dict[str, np.ndarray]:
@@ -49,8 +59,7 @@ class Evidence:
         blocks = blocks_of(posts, tokens, visits.fields.timezone)
 
         # The shortlist: each kind of evidence casts about one vote, spread over the landmarks that it favours.
-        popular = top_columns((visits.popularity * allowed)[None], config.shortlist).repeat(posts.height, axis=0)
-        votes = [Sparse.evenly(popular, 0.3 * visits.popularity[popular], landmarks)]
+        votes = [self.crowd.popular(allowed, config.shortlist, posts.height)]
         if self.wording:
             opinion, told, away = self.wording.judge(self.bag, blocks)
             opinions = [opinion, *opinions]
@@ -59,9 +68,9 @@ class Evidence:
         if "names" in use:
             votes.append(self.gazetteer.votes(named := self.gazetteer.names.covered(blocks[1])))
         if "own_visits" in use:
-            votes.append(visits.haunts(asked).shares(1))
+            votes.append(self.habits.votes(asked))
         if "crowd" in use:
-            votes.append(visits.happenings(asked))
+            votes.append(self.crowd.votes(asked))
         start = self.graph.start(posts, tokens)
         walks = {feature: self.graph.walk(start, feature.path) for feature in self.paths}
         votes += [walk.shares(20) for feature, walk in walks.items() if not feature.is_distance]
@@ -86,12 +95,12 @@ class Evidence:
         if "names" in use:
             parts.append(self.gazetteer.features(named, blocks[1], posts["text"], places))
         if "own_visits" in use:
-            parts.append(visits.own_features(asked, places))
+            parts.append(self.habits.features(asked, places))
         if "neighbours" in use:
             pooled = _pool_neighbours(np.stack([pairs[0] for pairs, _ in parts]), places, self.graph.venue_xyz)
             parts.append(([*np.log(pooled + 0.003)], []))
         if "crowd" in use:
-            parts.append(visits.crowd_features(asked, places))
+            parts.append(self.crowd.features(asked, places))
         parts.append(
             ([feature.values(self.graph, walk, places, config) * (places >= 0) for feature, walk in walks.items()], [])
         )

@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 
 from geocnn.features.compiled import kernel, step
+from geocnn.features.lanes import prefetch
 from geocnn.features.ragged import Ragged
 
 EMPTY = np.uint64(0xCBF29CE484222325)  # FNV-1a, whose values will never change with a library's version
 PRIME = np.uint64(0x100000001B3)
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 ROUND = 2048  # keys that are looked up together
+AHEAD = 48  # keys by which fetching their slots runs ahead
 
 
 def bytes_of(strings: pl.Series) -> Ragged:
@@ -103,6 +105,7 @@ def _find(known: np.ndarray, slots: np.ndarray, keys: np.ndarray) -> np.ndarray:
             waiting[turn] = first + turn
         while count:
             for turn in range(count):
+                prefetch(slots, (_slot(slots, keys[waiting[min(turn + AHEAD, count - 1)]], attempt),))
                 at = waiting[turn]
                 numbers[at] = slots[_slot(slots, keys[at], attempt)]
             left = np.uint64(0)

@@ -51,15 +51,17 @@ class Gazetteer:
         return Gazetteer(Names.of(landmarks["name"]), Names.of(pl.Series(kinds, dtype=pl.String)), category)
 
     def votes(self, named: Sparse) -> Sparse:
-        return named.holding(np.square(np.square(named.values)) * self.names.rarity[named.columns.values]).shares(10)
+        return named.holding(np.square(np.square(named.values)) * self.names.rarity.take(named.columns.values)).shares(
+            10
+        )
 
     def features(
         self, named: Sparse, characters: Ragged, texts: pl.Series, places: np.ndarray
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The name in the text and in its venue tag, and the category in the text."""
         tag = character_ngrams(tokenize(venue_tag(texts)))
-        in_text, in_tag, rarity = named.at(places), self.names.covered(tag).at(places), self.names.rarity[places]
-        kind = self.categories.covered(characters).at(np.where(places >= 0, self.category[places], -1))
+        in_text, in_tag, rarity = named.at(places), self.names.covered(tag).at(places), self.names.rarity.take(places)
+        kind = self.categories.covered(characters).at(np.where(places >= 0, self.category.take(places), -1))
         best_in_tag, tag_length = in_tag.max(axis=1), tag.lengths.astype(np.float32)
         nearly_all = [np.square(np.square(cover)) for cover in (in_text, in_tag, kind)]
         of_tag = in_tag * np.exp(rarity) / (tag_length[:, None] + 10)  # how much of the tag is that name
