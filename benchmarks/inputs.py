@@ -1,5 +1,6 @@
 """Inputs for the benchmarks."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from geocnn.data.writing import write_table
 
 LIM = {"size": 296_590, "landmarks": 242, "words": 100_000}  # a tenth is away from every landmark, which leaves 266,931
 CAO = {"size": 141_019, "landmarks": 19_084, "words": 100_000, "users": 250_000, "friends": 3_300_000, "tips": 400_000}
+GLOVE = {"words": 1_193_514, "dimensions": 200}
 
 
 def city_settings(folder):
@@ -46,6 +48,27 @@ def distinct_posts(posts, count):
     return posts[first].select(
         "user_id", "created_at", "source", "user_location", id=number, text=pl.col("text") + " " + word + " " + number
     )
+
+
+def glove_words():
+    return "word" + pl.Series("word", range(GLOVE["words"])).cast(pl.String)
+
+
+def write_vectors(path):
+    """Random vectors in word2vec's layouts: binary, or gzipped text as gensim downloads GloVe."""
+    random, binary = np.random.default_rng(0), path.suffix == ".bin"
+    with path.open("wb") if binary else gzip.open(path, "wb", compresslevel=1) as file:
+        file.write(b"%d %d\n" % tuple(GLOVE.values()))
+        for words in glove_words().to_frame("word").iter_slices(10_000):
+            vectors = random.standard_normal((len(words), GLOVE["dimensions"]), np.float32) / 2
+            if binary:
+                file.writelines(
+                    b"%b %b\n" % (word.encode(), row.tobytes())
+                    for word, row in zip(words["word"], vectors, strict=True)
+                )
+            else:
+                table = words.hstack(pl.DataFrame(vectors))
+                file.write(table.write_csv(separator=" ", include_header=False, float_precision=5).encode())
 
 
 def tweet(post, whole):

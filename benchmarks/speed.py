@@ -23,6 +23,7 @@ from geocnn.data.demo import demo_city
 from geocnn.data.labels import label
 from geocnn.data.posts import PostReader
 from geocnn.data.writing import write_table
+from geocnn.features.vectors import read_vectors
 from geocnn.outcomes import Calibration
 
 CORES = len(os.sched_getaffinity(0))
@@ -317,7 +318,27 @@ def reading(_, work):
         report(name, apart(labelling_rate, path, city.landmarks), "json.loads loop", apart(json_loop_rate, path))
 
 
-SUITES = {suite.__name__: suite for suite in (predicting, cnn, fusion, vit, reading)}
+# Word vectors, from a file of the size of glove-twitter-200.
+
+
+def vector_seconds(path, with_gensim):
+    from gensim.models import KeyedVectors
+
+    wanted = set(inputs.glove_words().sample(100_000, seed=0))
+    if with_gensim:
+        return seconds(lambda: KeyedVectors.load_word2vec_format(path, binary=".bin" in path.suffixes))
+    return seconds(lambda: read_vectors(path, wanted))
+
+
+def vectors(_, work):
+    for name in ("glove.txt.gz", "word2vec.bin"):
+        inputs.write_vectors(path := work / name)
+        ours, theirs = (apart(vector_seconds, path, with_gensim) for with_gensim in (False, True))
+        report(f"100,000 of 1.2 million word vectors, from {name}", ours, "gensim, all of them", theirs, "s")
+        path.unlink()
+
+
+SUITES = {suite.__name__: suite for suite in (predicting, cnn, fusion, vit, reading, vectors)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
