@@ -11,7 +11,7 @@ import numpy as np
 
 from geocnn.features.compact import Compact
 from geocnn.features.compiled import kernel
-from geocnn.features.lanes import LANES, add_product, load, spread, store
+from geocnn.features.lanes import LANES, add_product, aligned, load, prefetch, spread, store
 from geocnn.features.ragged import Ragged, longest, offsets_of, span
 from geocnn.features.sparse import Sparse, add_row, prefetch_row
 from geocnn.threads import threaded_map
@@ -32,12 +32,12 @@ class Svm:
         classes, sizes = np.unique(labels[rows], return_counts=True)
         classes = classes[np.argsort(-sizes, kind="stable")[:MOST_CLASSES]]
         random = np.random.default_rng(0)
-        orders = np.stack([random.permutation(rows) for _ in range(passes)])
+        order = np.concatenate([random.permutation(rows) for _ in range(passes)])
 
         def solve(first: int) -> tuple[Ragged, np.ndarray]:
             block = classes[first : first + BLOCK]
-            weights = np.zeros((matrix.width, BLOCK), np.float32)
-            _descend(matrix.arrays, labels, np.resize(block, BLOCK), orders, np.float32(0.5 / c), weights)
+            weights = aligned(matrix.width, BLOCK)
+            _descend(matrix.arrays, labels, np.resize(block, BLOCK), order, np.float32(0.5 / c), weights)
             lengths, columns, values = _prune(weights, len(block), smallest)
             return Ragged(columns + np.int32(first), offsets_of(lengths)), values
 
@@ -88,28 +88,35 @@ def _score(matrix: tuple, common: np.ndarray, scales: np.ndarray, weights: tuple
 
 @kernel
 def _descend(
-    matrix: tuple, labels: np.ndarray, classes: np.ndarray, orders: np.ndarray, ridge: float, weights: np.ndarray
+    matrix: tuple, labels: np.ndarray, classes: np.ndarray, order: np.ndarray, ridge: float, weights: np.ndarray
 ) -> None:
     offsets, columns, values = matrix
     duals = np.zeros((len(labels), BLOCK), np.float32)
     margins, steps = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
-    for row in orders.ravel():
-        margins[:], curvature = 0, ridge
-        for at in range(offsets[row], offsets[row + 1]):
-            feature, value = np.uint32(columns[at]), values[at]
-            curvature += value * value
-            for k in range(BLOCK):
-                margins[k] += value * weights[feature, k]
+    last = np.uint64(len(columns) - 1)
+    for turn, row in enumerate(order):
+        # The weights are too many for the cache, so those of the next post are fetched meanwhile.
+        coming, curvature = np.uint64(offsets[order[min(turn + 1, len(order) - 1)]] - offsets[row]), ridge
+        for at in span(offsets, row):
+            curvature += values[at] * values[at]
+        for first in range(0, BLOCK, LANES):
+            total = spread(0)
+            for at in span(offsets, row):
+                total = add_product(total, load(weights, (columns[at], first)), values[at])
+                for line in range(first, first + LANES, 16):
+                    prefetch(weights, (columns[min(at + coming, last)], line))
+            store(margins, (first,), total)
         moved = False
         for k in range(BLOCK):
             sign = np.float32(1 if labels[row] == classes[k] else -1)
             dual = max(duals[row, k] - (sign * margins[k] - 1 + ridge * duals[row, k]) / curvature, np.float32(0))
             steps[k], duals[row, k] = sign * (dual - duals[row, k]), dual
             moved |= steps[k] != 0
-        for at in range(offsets[row], offsets[row + 1] if moved else 0):
-            feature, value = np.uint32(columns[at]), values[at]
-            for k in range(BLOCK):
-                weights[feature, k] += value * steps[k]
+        for first in range(0, BLOCK if moved else 0, LANES):
+            change = load(steps, (first,))
+            for at in span(offsets, row):
+                place = columns[at], first
+                store(weights, place, add_product(load(weights, place), change, values[at]))
 
 
 @kernel

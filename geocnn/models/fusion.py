@@ -126,7 +126,7 @@ class Fusion(Model):
             raise InputError("fusion needs at least two train posts")
         if self.cnn:
             self.cnn.load_state_dict(_taught(config, data, teach).state_dict())
-        batch = {name: np.ascontiguousarray(values) for name, values in _joined(lessons).items()}
+        batch = _joined(lessons)
         self.pairs.measure(batch["pairs"][:: 1 + len(labels) // 2000])
         self.posts.measure(batch["posts"])
         return batch
@@ -230,7 +230,8 @@ def _lesson(evidence: Evidence, cnn: Cnn | None, config: Config, posts: pl.DataF
     batch, truth = _gather(evidence, cnn, posts, config), posts["landmark"].to_numpy()
     listed = batch["places"] == truth[:, None]
     missed = np.where(truth == AWAY, config.shortlist, config.shortlist + 1)
-    return batch | {"target": np.where(listed.any(axis=1), listed.argmax(axis=1), missed)}
+    target = np.where(listed.any(axis=1), listed.argmax(axis=1), missed)
+    return batch | {"pairs": np.ascontiguousarray(batch["pairs"]), "target": target}  # training takes them post by post
 
 
 def _joined(parts: list[Batch]) -> Batch:

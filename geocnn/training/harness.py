@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities import rank_zero_only
 from rich.console import Console
@@ -20,6 +21,7 @@ from rich.progress import Progress as Bar
 from torch.nn.functional import cross_entropy
 
 from geocnn.data.dataset import Dataset
+from geocnn.data.writing import replacing
 from geocnn.models.base import Batch, Model, take
 from geocnn.outcomes import DEPTH, Calibration
 from geocnn.ranking import rank
@@ -78,6 +80,10 @@ class Harness(lightning.LightningModule):
             for mean, weight in zip(self.averaged.parameters(), self.model.parameters(), strict=True):
                 mean.lerp_(weight, share)
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if "optimizer_states" not in checkpoint:  # the best epoch, from which nothing resumes
+            checkpoint["state_dict"] = self.averaged.state_dict(prefix="averaged.")
+
     def validation_step(self, _: Any) -> None:
         hits = rank(self.averaged, self.val, DEPTH, Calibration()).landmarks == self.truth[:, None]
         scores = {"val_accuracy": hits[:, 0].mean(), MONITOR: (hits / np.arange(1, DEPTH + 1)).sum(axis=1).mean()}
@@ -110,6 +116,14 @@ class Progress(lightning.Callback):
             log.info(f"Epoch {trainer.current_epoch + 1}{self.scores}")
 
 
+class StraightToDisk(TorchCheckpointIO):
+    """Lightning would first copy the whole checkpoint in memory."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        with replacing(path) as file:
+            torch.save(checkpoint, file)
+
+
 def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs: int) -> int:
     """Train, keep the epoch that is best on `val` (or the last, without any), and return its number.
 
@@ -139,6 +153,7 @@ def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs:
         strategy=_strategy(model),
         max_epochs=epochs,
         callbacks=[progress, *([stopping, best] if val else []), latest],
+        plugins=[StraightToDisk()],
         logger=CSVLogger(folder, name="logs"),
         num_sanity_val_steps=0,
         limit_val_batches=1 if val else 0,
@@ -159,7 +174,7 @@ def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs:
         trainer.fit(harness, steps, [0], ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
     if val and trainer.is_global_zero:
         kept = torch.load(folder / "best.ckpt", map_location="cpu", weights_only=True)
-        harness.load_state_dict(kept["state_dict"])
+        harness.load_state_dict(kept["state_dict"], strict=False)
         epochs = kept["epoch"] + 1
     model.load_state_dict(harness.averaged.state_dict())
     model.cpu().eval()

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 from geocnn.config import Config
 from geocnn.features.compact import Compact
 from geocnn.features.compiled import kernel
-from geocnn.features.ragged import Ragged
+from geocnn.features.lanes import LANES, bits_above, load, lowest_bit
+from geocnn.features.ragged import Ragged, span
 from geocnn.models.parts.linear import linear
 from geocnn.models.parts.pooling import pooled_features
 
@@ -44,23 +46,40 @@ class _Project(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
-        arrays = (tensor.detach().contiguous().numpy() for tensor in (*gradients, *context.saved_tensors))
-        return tuple(map(torch.from_numpy, _sparse_backward(*arrays)))
+        vectors, weight = context.saved_tensors
+        by_word, by_column = _nonzero(gradients[0].contiguous().numpy())
+        return _sparse_product(*by_word, weight), _sparse_product(*by_column, vectors)
+
+
+def _sparse_product(offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, dense: Tensor) -> Tensor:
+    rows, ends, amounts = map(torch.from_numpy, (columns, offsets, values))
+    return embedding_bag(rows, dense.detach(), ends[:-1], mode="sum", per_sample_weights=amounts)
 
 
 @kernel
-def _sparse_backward(gradient: np.ndarray, vectors: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    of_vectors, of_weight = np.zeros_like(vectors), np.zeros_like(weight)
-    reached = np.empty(len(weight) + 1, np.uint32)
-    for word in range(len(vectors)):
-        count = 0
-        for column in range(len(weight)):  # without a branch, which would be mispredicted
-            reached[count] = column
-            count += gradient[word, column] != 0
-        for column in reached[:count]:
-            step = gradient[word, column]
-            for d in range(vectors.shape[1]):
-                of_vectors[word, d] += step * weight[column, d]
-            for d in range(vectors.shape[1]):
-                of_weight[column, d] += step * vectors[word, d]
-    return of_vectors, of_weight
+def _nonzero(matrix: np.ndarray) -> tuple[tuple, tuple]:
+    """The matrix as compressed rows, and its transpose too."""
+    height, width = matrix.shape
+    offsets, columns = np.zeros(height + 1, np.int32), np.empty(matrix.size + 1, np.int32)
+    starts, count = np.zeros(width + 2, np.int32), np.uint64(0)
+    for row in range(height):
+        for first in range(0, width - width % LANES, LANES):
+            lanes = load(matrix, (row, first))
+            bits = bits_above(lanes, 0) | bits_above(0, lanes)
+            while bits:
+                lane, bits = lowest_bit(bits)
+                columns[count], count = first + lane, count + np.uint64(1)
+        for column in range(width - width % LANES, width):
+            columns[count] = column
+            count += np.uint64(matrix[row, column] != 0)
+        offsets[row + 1] = count
+    columns, values = columns[:count], np.empty(count, np.float32)
+    for column in columns:
+        starts[column + 2] += 1
+    starts[:], rows, moved = np.cumsum(starts), np.empty_like(columns), np.empty_like(values)
+    for row in range(height):
+        for at in span(offsets, row):
+            place = starts[columns[at] + 1]
+            values[at] = moved[place] = matrix[row, columns[at]]
+            rows[place], starts[columns[at] + 1] = row, place + 1
+    return (offsets, columns, values), (starts[:-1], rows, moved)

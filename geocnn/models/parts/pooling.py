@@ -132,11 +132,11 @@ def _spread(
     table: np.ndarray,
 ) -> None:
     for post in range(len(gradient)):
-        slot = 0
+        start, size, slot = offsets[post], offsets[post + 1] - offsets[post], 0
         for group, width in enumerate(widths):
-            for f in range(table.shape[2]):
-                if gradient[post, group, f] != 0:
-                    first = offsets[post] + int(winners[post, group, f])
-                    for shift in range(min(width, offsets[post + 1] - first)):
-                        table[words[first + shift], slot + shift, f] += gradient[post, group, f]
+            for shift in range(min(width, size)):
+                for f in range(table.shape[2]):
+                    place = np.int64(winners[post, group, f]) + shift
+                    word = np.uint32(words[np.uint64(start + min(place, size - 1))])
+                    table[word, np.uint64(slot + shift), f] += gradient[post, group, f] * np.float32(place < size)
             slot += width
