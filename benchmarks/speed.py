@@ -25,6 +25,7 @@ from geocnn.data.posts import PostReader
 from geocnn.data.writing import write_table
 from geocnn.features.vectors import read_vectors
 from geocnn.outcomes import Calibration
+from geocnn.threads import threaded_map
 
 CORES = len(os.sched_getaffinity(0))
 MILLION = 1_000_000
@@ -211,6 +212,7 @@ def plain_training_rate(settings, device):
 
 
 def encoded_rate(settings, plain, device):
+    """Each in the batches that suit it, on one thread's call, once every word has come up."""
     import torch
 
     from geocnn.models.base import take
@@ -220,26 +222,36 @@ def encoded_rate(settings, plain, device):
     model, data = _cnn(settings)
     batch, reference = model.eval().to(device).encode(data.labelled), PlainCnn(model).eval().to(device)
     if not plain:
-        return data.labelled.height / seconds(lambda: rank(model, batch, 5, Calibration()))
-    starts = iter(range(0, data.labelled.height, 256))
+        return data.labelled.height / seconds(lambda: rank(model, batch, 5, Calibration()), 3)
+    size = 256 if device == "cpu" else 4096
+    parts = (take(batch, slice(start, start + size)) for start in range(0, data.labelled.height, size))
     with torch.no_grad():
-        return 256 / seconds(
-            lambda: reference(take(batch, np.arange(256) + next(starts))).softmax(1).topk(5).indices.cpu(), 60
-        )
+        return size / seconds(lambda: reference(next(parts)).softmax(1).topk(5).indices.cpu(), 60)
+
+
+def raw_rate(settings, device):
+    """Posts in memory to their top 5 on every core; with no device, only as far as their words' numbers."""
+    from geocnn.geotagger import Geotagger
+    from geocnn.run_folder import About
+
+    model, data = _cnn(settings)
+    about, posts = About("cnn", model.config, data.timezone, Calibration(), 1, 0, False), data.labelled
+    tagger = Geotagger(model.to(device or "cpu"), data.landmarks, about)
+    if device:
+        return posts.height / seconds(lambda: tagger.rank_all(posts, 5), 3)
+    return posts.height / seconds(lambda: list(threaded_map(model.encode, posts.iter_slices(model.piece))), 3)
 
 
 def cnn(_, work):
     import torch
 
     settings, device = inputs.generated(work, inputs.LIM), "cuda" if torch.cuda.is_available() else "cpu"
-    report(
-        f"cnn_meta, training on {device}",
-        apart(cnn_training_rate, settings),
-        "plain CNN",
-        apart(plain_training_rate, settings, device),
-    )
+    ours, plain = apart(cnn_training_rate, settings), apart(plain_training_rate, settings, device)
+    report(f"cnn_meta, training on {device}", ours, "plain CNN", plain)
     ours, plain = (apart(encoded_rate, settings, plain, device) for plain in (False, True))
     report(f"cnn_meta, ready ids to top 5 on {device}", ours, "plain CNN", plain)
+    ours, tokeniser = (apart(raw_rate, settings, where) for where in (device, None))
+    report(f"cnn_meta, raw posts to top 5 on {device}", ours, "its own tokeniser", tokeniser)
 
 
 def fusion(_, work):

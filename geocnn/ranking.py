@@ -12,7 +12,8 @@ from geocnn.features.top import room_for, top_columns, top_of
 from geocnn.models.base import NONE, REST, Batch, Model, take
 from geocnn.outcomes import DEPTH, Calibration
 
-CELLS = 1 << 20  # logits at a time
+CELLS, POSTS = 1 << 20, 2048  # at a time, which a CPU's cache holds
+GPU_SCALE = 8  # times as many, so that starting a kernel costs less than running it
 
 
 @dataclass(frozen=True)
@@ -36,25 +37,27 @@ class Ranking:
 def logits_of(
     model: Model, batch: Batch, allowed: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-    """Candidates and their logits, for a few posts at a time."""
-    size = len(next(iter(batch.values())))
-    step = min(max(CELLS // model.candidates(batch).shape[1], 1), 2048)
+    """Candidates and their logits, which stay on the model's device, for a few posts at a time."""
+    size, scale = len(next(iter(batch.values()))), 1 if model.device.type == "cpu" else GPU_SCALE
+    step = scale * min(max(CELLS // model.candidates(batch).shape[1], 1), POSTS)
     for start in range(0, size, step):
         part = take(batch, slice(start, start + step)) if size > step else batch
         with torch.no_grad():
-            logits = model(part).cpu()
+            logits = model(part)
         candidates = model.candidates(part)
         if allowed is not None:
-            logits = logits.masked_fill(torch.from_numpy((candidates < 0) | ~allowed[candidates.clip(0)]), -torch.inf)
+            barred = torch.from_numpy((candidates < 0) | ~allowed[candidates.clip(0)])
+            logits = logits.masked_fill(barred.to(logits.device), -torch.inf)
         yield candidates, logits
 
 
 def softmax(logits: torch.Tensor, calibration: Calibration) -> torch.Tensor:
     scaled = logits / calibration.temperature
     if calibration.lead:
-        first = top_columns(logits.numpy(), DEPTH)
-        posts, ranks = np.nonzero(first >= 0)
-        scaled.numpy()[posts, first[posts, ranks]] += calibration.lead * np.log(DEPTH / (ranks + 1))
+        depth = min(DEPTH, logits.shape[1])
+        first = torch.from_numpy(top_columns(logits.numpy(), depth)).long() if logits.is_cpu else logits.topk(depth)[1]
+        leads = calibration.lead * (DEPTH / torch.arange(1, depth + 1).to(scaled)).log()
+        scaled.scatter_add_(1, first.clamp(0), leads * (first >= 0))
     return torch.softmax(scaled, dim=1)
 
 
@@ -65,7 +68,7 @@ def chance_of(
     chances: list[float] = []
     for candidates, logits in logits_of(model, batch, allowed):
         asked = candidates == landmarks[len(chances) :][: len(logits), None]
-        chances += np.nansum(softmax(logits.double(), calibration).numpy() * asked, axis=1).tolist()
+        chances += np.nansum(softmax(logits.cpu().double(), calibration).numpy() * asked, axis=1).tolist()
     return np.array(chances)
 
 
@@ -80,6 +83,10 @@ def rank(
     """Rank a list of `landmarks`, or just the `allowed` ones, given that the posts are from one of those."""
     parts = []
     for candidates, logits in logits_of(model, batch, allowed):
+        if not logits.is_cpu and allowed is None and top <= logits.shape[1] and (candidates >= 0).all():
+            parts.append(rank_in_torch(logits, candidates, top, calibration))
+            continue
+        logits = logits.cpu()
         probabilities = softmax(logits, calibration).numpy()
         names, chances, away, rest = _best(logits.numpy(), probabilities, candidates, top)
         # What a shortlist leaves over is shared evenly by all, which keeps both the order and the sum.
@@ -87,6 +94,14 @@ def rank(
             Ranking(names, chances + rest[:, None] / (landmarks if allowed is None else int(allowed.sum())), away)
         )
     return Ranking.joined(parts)
+
+
+def rank_in_torch(logits: torch.Tensor, candidates: np.ndarray, top: int, calibration: Calibration) -> Ranking:
+    """For finite logits of landmarks alone, on any device, which only the answers leave."""
+    best = logits.topk(top).indices
+    names = torch.from_numpy(candidates).to(logits.device).expand_as(logits).gather(1, best).int()
+    chances = softmax(logits, calibration).gather(1, best)
+    return Ranking(names.cpu().numpy(), chances.cpu().numpy(), np.zeros(len(logits), np.float32))
 
 
 @kernel

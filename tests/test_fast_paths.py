@@ -1,5 +1,7 @@
 """Each fast path gives what the plain version gives."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import polars as pl
 import pytest
@@ -20,7 +22,7 @@ from geocnn.models import model_class
 from geocnn.models.base import take
 from geocnn.models.parts.pooling import max_over_windows, max_over_windows_in_torch
 from geocnn.outcomes import Calibration
-from geocnn.ranking import rank
+from geocnn.ranking import logits_of, rank, rank_in_torch
 from geocnn.training.optimizers import RowAdam
 from tests.plain import PlainCnn, PlainVit, convolutions, padded, pooled
 
@@ -116,6 +118,42 @@ def test_vit_scores_a_batch_as_it_would_each_post_plainly():
     posts, plain = data.part("test").labelled.head(20), PlainVit(model)
     expected = [plain.scores(post)[model.tables.landmarks] for post in posts.iter_slices(1)]
     np.testing.assert_allclose(model(model.encode(posts)), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("hidden", [64, 7])
+def test_fusions_kernel_is_its_layers(hidden):
+    model, data = prepared("fusion", hidden=hidden, shortlist=hidden)
+    batch = model.encode(data.labelled.head(37))
+    model.pairs.measure(batch["pairs"])
+    with torch.no_grad():
+        found = model(batch)
+    assert_close(found, model(batch).detach())
+
+
+def test_threads_fill_one_folded_table():
+    model, data = prepared("cnn_meta")
+    batch = model.encode(data.labelled)
+    with ThreadPoolExecutor(8) as pool:
+        rows = pool.map(torch.no_grad()(lambda row: model(take(batch, slice(row, row + 1)))), range(len(batch["text"])))
+    assert_close(torch.cat(list(rows)), model(batch).detach(), atol=2e-5, rtol=0)
+
+
+def test_new_weights_are_folded_anew():
+    model, data = prepared("cnn_meta")
+    batch = model.encode(data.labelled)
+    with torch.no_grad():
+        model(batch)
+        model.load_state_dict({name: -weight for name, weight in model.state_dict().items()})
+        found = model(batch)
+    assert_close(found, model(batch).detach(), atol=2e-5, rtol=0)
+
+
+def test_the_ranking_of_any_device_is_the_same():
+    model, data = prepared("mlp_bow")
+    batch, calibration = model.encode(data.labelled), Calibration(0.01, lead=1)
+    ((candidates, logits),) = logits_of(model, batch)
+    found, expected = rank_in_torch(logits, candidates, 7, calibration), rank(model, batch, 7, calibration)
+    assert_close(vars(found), vars(expected))
 
 
 def test_ranking_is_a_sorted_softmax():

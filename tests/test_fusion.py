@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -89,6 +90,20 @@ def test_visit_features_are_plain_sums_over_the_other_posts(data):
     np.testing.assert_allclose(
         np.exp(own[8:12]) - 0.01, (others & (users == users[:, None])) / (1 + gaps) ** 2 @ there, atol=1e-4
     )
+    days, off = np.divmod(seconds - seconds[:, None] + 43_200, 86_400)
+    alike = (others & (users == users[:, None])) / (1 + ((off - 43_200) / 5400) ** 2)
+    np.testing.assert_allclose(np.exp(own[12:14]) - 0.01, [alike @ there, alike * (days % 7 == 0) @ there], atol=1e-4)
+
+
+def test_the_bag_is_tf_idf_of_unit_length_in_each_block(data):
+    bag, posts = Bag.of(data.labelled.head(30), "UTC"), data.labelled.head(60)
+    blocks, expected = blocks_of(posts, tokenize(posts["text"]), "UTC"), np.zeros((60, len(bag.idf)))
+    for block, post in product(blocks, range(60)):
+        grams = bag.grams.find(block[post : post + 1].values)
+        known = np.unique(grams[grams >= 0])
+        expected[post, known] += bag.idf[known] / np.linalg.norm(bag.idf[[*known, *grams[grams < 0]]])
+    expected[:, -1] = 1
+    np.testing.assert_allclose(bag.encode(blocks).scipy().toarray(), expected, atol=1e-6)
 
 
 def test_the_ranker_learns_from_strangers_and_from_the_future(data):

@@ -9,6 +9,8 @@ import polars as pl
 import pytest
 
 from geocnn import Geotagger, InputError
+from geocnn.config import Answering
+from geocnn.data.posts import PostReader
 from geocnn.data.writing import write_table
 from tests.conftest import CONFIGS
 
@@ -48,6 +50,18 @@ def test_every_kind_of_value_gives_the_same_answer(tagger):
 def test_bad_values_are_named(tagger, posts, options, cause):
     with pytest.raises(InputError, match=cause):
         tagger.predict(posts, **options)
+
+
+def test_the_answers_are_a_dataframe_like_any_other(tagger, city, monkeypatch):
+    monkeypatch.setattr(tagger.model, "piece", 100)
+    reader, asked = PostReader(keep=["user_location"]), Answering(top=2, precision=0.8)
+    expected = pl.concat(tagger.stream(reader, reader.values(city.posts), asked)).to_pandas()
+    for _ in range(2):  # what is done to one answer leaves the next alone
+        found = tagger.predict(city.posts, top=2, precision=0.8, keep="user_location")
+        pd.testing.assert_frame_equal(found, expected)
+        found.loc[0, ["name", "rank", "probability"]], found.columns.name = ["mine", 9, 0.5], "changed"
+        assert found.iloc[0][["name", "rank", "probability"]].tolist() == ["mine", 9, 0.5]
+    assert 0 < expected["name"].isna().sum() < city.posts.height
 
 
 def test_pieces_come_back_in_order(tagger, city, monkeypatch):

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from geocnn import InputError
@@ -256,3 +256,15 @@ def test_a_damaged_file_gives_posts_or_a_message(write, name, at, length, junk, 
             read(write("posts", content[:at] + junk + content[at + length :]), skip_bad=skip_bad).schema
             == PostReader().empty().schema
         )
+
+
+odd_cells = st.lists(
+    st.sampled_from([*"a7 \u00a0\n&", "NA", "Null", ".0", ",00", "1.2E+17", "RT @", "&amp;", "<a>"]), max_size=3
+).map("".join)
+
+
+@given(st.fixed_dictionaries(dict.fromkeys(["user_id", "text", "source", "user_location", "landmark_id"], odd_cells)))
+@settings(max_examples=200)
+def test_a_post_alone_reads_as_it_does_among_many(record):
+    (alone,), (many,) = (PostReader().values([record] * copies) for copies in (1, 100))
+    assert alone.equals(many.head(1))

@@ -22,7 +22,7 @@ from tests.plain import plain_tokens
 
 def cut(*texts):
     tokens = tokenize(pl.Series(texts, dtype=pl.String))
-    return [tokens.words[int(start) : int(end)].to_list() for start, end in pairwise(tokens.offsets)]
+    return [tokens.words[int(start) : int(end)].to_list() for start, end in pairwise(tokens.keys.offsets)]
 
 
 @pytest.mark.parametrize(

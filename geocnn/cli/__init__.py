@@ -1,5 +1,6 @@
 """The `geocnn` command."""
 
+import atexit
 import gc
 import logging
 import os
@@ -37,6 +38,8 @@ def run(*words: str) -> NoReturn:
     """Be the whole process: run `words` and the process's own arguments."""
     # Imports and rows make many objects and no cycles. Looking for some takes a quarter of a short command's time.
     gc.set_threshold(1_000_000)
-    code = main([*words, *sys.argv[1:]])
-    gc.freeze()
-    sys.exit(code)
+    codes: list[int] = []
+    # Last of the exit handlers, this spares the tenth of a second that taking the modules apart would cost.
+    atexit.register(lambda: codes and os._exit(codes[0]))
+    codes.append(main([*words, *sys.argv[1:]]))
+    sys.exit(codes[0])

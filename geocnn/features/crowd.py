@@ -158,4 +158,4 @@ def _first_from(times: np.ndarray, start: int, end: int, moment: int) -> int:
     stride = 1
     while start + stride <= end and times[start + stride - 1] < moment:
         start, stride = start + stride, stride * 2
-    return start + np.searchsorted(times[start : min(end, start + stride - 1)], moment)
+    return start + int(np.searchsorted(times[start : min(end, start + stride - 1)], moment))

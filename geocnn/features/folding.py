@@ -4,7 +4,7 @@ import unicodedata
 
 import numpy as np
 
-from geocnn.features.compiled import kernel
+from geocnn.features.compiled import kernel, step
 from geocnn.features.ragged import Ragged
 
 MAX_CHARACTERS = 5000  # of one post
@@ -40,59 +40,67 @@ def folded(character: str) -> str:
 
 def fold(texts: Ragged) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Bytes, kinds and offsets of UTF-8 texts. Each ends in a space, so a scanner may always look one ahead."""
-    points, offsets, unmet = _decode(texts.values, texts.offsets, _sizes)
+    most, unmet = _measure(texts.values, texts.offsets, _sizes)
     for point in set(unmet.tolist()):
-        spelling = [
-            (byte, MARK if at else kind_of(part))
-            for part in folded(chr(point))
-            for at, byte in enumerate(part.encode())
-        ]
-        _spellings[point, : len(spelling)] = np.reshape(spelling, (-1, 2))
-        _sizes[point] = len(spelling) + 1
-    return _spell(points, offsets, _sizes, _spellings)
+        _learn(point)
+    if len(unmet):
+        most, _ = _measure(texts.values, texts.offsets, _sizes)
+    return _spell(texts.values, texts.offsets, most, _sizes, _spellings, _ASCII)
+
+
+def _learn(point: int) -> None:
+    spelling = [
+        (byte, MARK if at else kind_of(part)) for part in folded(chr(point)) for at, byte in enumerate(part.encode())
+    ]
+    _spellings[point, : len(spelling)] = np.reshape(spelling, (-1, 2))
+    _sizes[point] = len(spelling) + 1
+
+
+_ASCII = np.array([(ord(plain), kind_of(plain)) for plain in map(folded, map(chr, range(0x80)))], np.uint8)
+
+
+@step
+def _decode(content: np.ndarray, at: int) -> tuple[int, int]:
+    """The code point of a character of several bytes, and their number."""
+    size = 2 + (content[at] >= 0xE0) + (content[at] >= 0xF0)
+    point = content[at] & (0x7F >> size)
+    for later in range(at + 1, at + size):
+        point = point << 6 | content[later] & 0x3F
+    return point, size
 
 
 @kernel
-def _decode(content: np.ndarray, offsets: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Code points, their offsets, and those of them that have no spelling yet."""
-    points, ends = np.empty(offsets[-1] - offsets[0], np.uint32), np.zeros_like(offsets)
-    unmet, count, new = np.empty_like(points), 0, 0
+def _measure(content: np.ndarray, offsets: np.ndarray, sizes: np.ndarray) -> tuple[int, np.ndarray]:
+    """Room enough for the folded texts, and the code points that have no spelling yet."""
+    most, unmet, new = len(offsets), np.empty((offsets[-1] - offsets[0]) // 2, np.uint32), 0
     for row in range(len(offsets) - 1):
-        at = offsets[row]
-        while at < offsets[row + 1] and count - ends[row] < MAX_CHARACTERS:
-            point, size = np.uint32(content[np.uint64(at)]), 1
-            if point >= 0x80:
-                size = 4 if point >= 0xF0 else 3 if point >= 0xE0 else 2
-                point = np.uint32(point & (0x7F >> size))
-                for later in range(at + 1, at + size):
-                    point = np.uint32(point << 6 | content[later] & 0x3F)
-            if not sizes[point]:
+        end = min(offsets[row + 1], offsets[row] + 4 * MAX_CHARACTERS)
+        most += end - offsets[row]
+        for at in range(np.uint64(offsets[row]), np.uint64(end)):
+            if content[at] >= 0xC0:
+                point, size = _decode(content, np.int64(at))
                 unmet[new] = point
-                new += 1
-            points[np.uint64(count)] = point
-            count, at = count + 1, at + size
-        ends[row + 1] = count
-    return points[:count], ends, unmet[:new]
+                most, new = most + max(0, sizes[point] - 1 - size), new + (sizes[point] == 0)
+    return most, unmet[:new]
 
 
 @kernel
-def _spell(points: np.ndarray, offsets: np.ndarray, sizes: np.ndarray, spellings: np.ndarray) -> tuple[np.ndarray, ...]:
-    total = len(offsets) - len(points)
-    for point in points:
-        total += sizes[point]
-    text, kinds, ends, count = (
-        np.empty(total, np.uint8),
-        np.empty(total, np.uint8),
-        np.zeros_like(offsets),
-        np.uint64(0),
-    )
+def _spell(
+    content: np.ndarray, offsets: np.ndarray, most: int, sizes: np.ndarray, spellings: np.ndarray, plain: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    text, kinds, ends, count = np.empty(most, np.uint8), np.empty(most, np.uint8), np.zeros_like(offsets), 0
     for row in range(len(offsets) - 1):
-        for point in points[offsets[row] : offsets[row + 1]]:
-            text[count], kinds[count] = spellings[point, 0, 0], spellings[point, 0, 1]
-            if sizes[point] != 2:  # any but the usual one byte
-                for at in range(np.uint64(1), np.uint64(sizes[point] - 1)):
-                    text[count + at], kinds[count + at] = spellings[point, at, 0], spellings[point, at, 1]
-            count += np.uint64(sizes[point] - 1)
+        at, end, left = offsets[row], offsets[row + 1], MAX_CHARACTERS
+        while at < end and left:
+            byte, left = content[np.uint64(at)], left - 1
+            if byte < 0x80:
+                text[np.uint64(count)], kinds[np.uint64(count)] = plain[byte, 0], plain[byte, 1]
+                at, count = at + 1, count + 1
+            else:
+                point, size = _decode(content, at)
+                for part in range(sizes[point] - 1):
+                    text[count + part], kinds[count + part] = spellings[point, part, 0], spellings[point, part, 1]
+                at, count = at + size, count + sizes[point] - 1
         text[count], kinds[count] = ord(" "), SPACE
-        ends[row + 1] = count = count + np.uint64(1)
-    return text, kinds, ends
+        ends[row + 1] = count = count + 1
+    return text[:count], kinds[:count], ends

@@ -8,7 +8,7 @@ import polars as pl
 
 from geocnn.features.compiled import kernel, step
 from geocnn.features.lanes import prefetch
-from geocnn.features.ragged import Ragged
+from geocnn.features.ragged import Ragged, span
 
 EMPTY = np.uint64(0xCBF29CE484222325)  # FNV-1a, whose values will never change with a library's version
 PRIME = np.uint64(0x100000001B3)
@@ -27,13 +27,19 @@ def bytes_of(strings: pl.Series) -> Ragged:
     return Ragged(np.frombuffer(memoryview(content).toreadonly(), np.uint8), offsets.copy())
 
 
+@step
+def hashed(key: np.uint64, byte: int) -> np.uint64:
+    """The key of a string that is one byte longer."""
+    return (key ^ np.uint64(byte)) * PRIME
+
+
 @kernel
-def hash_bytes(content: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _hash_rows(content: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     keys = np.empty(len(offsets) - 1, np.uint64)
     for row in range(len(keys)):
         key = EMPTY
-        for at in range(offsets[row], offsets[row + 1]):
-            key = (key ^ np.uint64(content[at])) * PRIME
+        for at in span(offsets, row):
+            key = hashed(key, content[at])
         keys[row] = key
     return keys
 
@@ -41,7 +47,7 @@ def hash_bytes(content: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 def keys_of(strings: pl.Series) -> np.ndarray:
     """The key of each string; that of a null is EMPTY."""
     content = bytes_of(strings)
-    return hash_bytes(content.values, content.offsets)
+    return _hash_rows(content.values, content.offsets)
 
 
 @kernel

@@ -16,7 +16,8 @@ from numba.extending import intrinsic, models, register_model
 
 from geocnn.features.compiled import step
 
-_FEATURES = getattr(config, "CPU_FEATURES", None) or binding.get_host_cpu_features().flatten()
+_ASKED = getattr(config, "CPU_FEATURES", None)
+_FEATURES = binding.get_host_cpu_features().flatten() if _ASKED is None else _ASKED  # those that numba compiles for
 LANES = 64 if "+avx512f" in _FEATURES else 16  # so that four sums, and what is added to them, fit in the registers
 _FLOATS, _INT = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
 

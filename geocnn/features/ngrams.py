@@ -30,7 +30,7 @@ def _word_ngrams(words: np.ndarray, offsets: np.ndarray, longest: int) -> tuple[
 
 def character_ngrams(tokens: Tokens) -> Ragged:
     """Every run of 3 to 5 characters within a word and the spaces around it. #hashtags count as words."""
-    return Ragged(*_character_ngrams(tokens.spelling.values, tokens.spelling.offsets, tokens.offsets))
+    return Ragged(*_character_ngrams(tokens.spelling.values, tokens.spelling.offsets, tokens.keys.offsets))
 
 
 @kernel

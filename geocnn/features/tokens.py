@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from geocnn.features.compiled import kernel, step
 from geocnn.features.folding import DIGIT, FLAG, LETTER, MARK, SPACE, UNSPACED, fold
-from geocnn.features.keys import bytes_of, hash_bytes
+from geocnn.features.keys import EMPTY, bytes_of, hashed
 from geocnn.features.ragged import Ragged
 
 
@@ -23,11 +23,7 @@ class Tokens:
     """The tokens of many texts, end to end."""
 
     spelling: Ragged  # the bytes of each token
-    offsets: np.ndarray  # where each text's tokens start
-
-    @cached_property
-    def keys(self) -> Ragged:
-        return Ragged(hash_bytes(self.spelling.values, self.spelling.offsets), self.offsets)
+    keys: Ragged  # the hash of each token, by text
 
     @cached_property
     def words(self) -> pl.Series:
@@ -37,40 +33,36 @@ class Tokens:
 
 def tokenize(texts: pl.Series) -> Tokens:
     """Cut a whole column. A null has no tokens."""
-    content, ends, offsets = _scan(*fold(bytes_of(texts)))
-    return Tokens(Ragged(content, ends), offsets)
+    content, ends, keys, offsets = _scan(*fold(bytes_of(texts)))
+    return Tokens(Ragged(content, ends), Ragged(keys, offsets))
 
 
 @kernel
-def _scan(text: np.ndarray, kinds: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    content, ends, offsets = (
-        np.empty(len(text) * 5 // 4 + 5, np.uint8),
-        np.empty(len(text) + 1, np.int64),
-        np.zeros_like(rows),
-    )
+def _scan(text: np.ndarray, kinds: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    content, keys = np.empty(len(text) * 5 // 4 + 5, np.uint8), np.empty(len(text), np.uint64)
+    ends, offsets = np.empty(len(text) + 1, np.int64), np.zeros_like(rows)
     ends[0] = size = count = 0
     for row in range(len(rows) - 1):
         at = rows[row]
         while at < rows[row + 1]:
-            if kinds[at] == SPACE:
+            if kinds[np.uint64(at)] == SPACE:
                 at += 1
                 continue
+            key = EMPTY
             if _is_link(text, at):
-                while 32 < text[at] < 127:
+                while 32 < text[np.uint64(at)] < 127:
                     at += 1
                 for byte in b"<url>":
-                    content[size] = byte
-                    size += 1
+                    content[size], key, size = byte, hashed(key, byte), size + 1
             else:
                 end = _token_end(text, kinds, at)
-                for place in range(at, end):
-                    content[np.uint64(size)] = text[np.uint64(place)]
-                    size += 1
+                for place in range(np.uint64(at), np.uint64(end)):
+                    content[np.uint64(size)], key, size = text[place], hashed(key, text[place]), size + 1
                 at = end
-            count += 1
-            ends[count] = size
+            keys[count], ends[count + 1], count = key, size, count + 1
+            at += kinds[np.uint64(at)] == SPACE  # mostly one follows, and this spares a branch
         offsets[row + 1] = count
-    return content[:size], ends[: count + 1], offsets
+    return content[:size], ends[: count + 1], keys[:count], offsets
 
 
 @step

@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+import torch
 from torch import Tensor
 
 from geocnn.config import Config
@@ -63,7 +64,7 @@ class NaiveBayes(Model):
     def forward(self, batch: Batch) -> Tensor:
         grams, tables = batch["grams"], self.tables
         known = grams.columns.lengths.astype(np.float32)[:, None]
-        return self.tensor(grams.dense_product(tables.seen) + known * tables.unseen + tables.prior)
+        return torch.from_numpy(grams.dense_product(tables.seen) + known * tables.unseen + tables.prior)
 
 
 MODEL = NaiveBayes

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+import torch
 from torch import Tensor
 
 from geocnn.config import Config
@@ -76,7 +77,7 @@ class Vit(Model):
             )
         if self.config.candidates != "all":
             logits[~reached & reached.any(axis=1, keepdims=True)] = -np.inf
-        return self.tensor(logits)
+        return torch.from_numpy(logits)
 
     def links(self, data: Dataset, negative_share: float, most: int) -> tuple[np.ndarray, np.ndarray]:
         """Features and truth of one link a post: to its own venue, or for the negative share to any other."""

@@ -48,12 +48,12 @@ class _Project(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
         vectors, weight = context.saved_tensors
         by_word, by_column = _nonzero(gradients[0].contiguous().numpy())
-        return _sparse_product(*by_word, weight), _sparse_product(*by_column, vectors)
+        return _sparse_product(by_word, weight), _sparse_product(by_column, vectors)
 
 
-def _sparse_product(offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, dense: Tensor) -> Tensor:
-    rows, ends, amounts = map(torch.from_numpy, (columns, offsets, values))
-    return embedding_bag(rows, dense.detach(), ends[:-1], mode="sum", per_sample_weights=amounts)
+def _sparse_product(sparse: tuple, dense: Tensor) -> Tensor:
+    offsets, columns, values = map(torch.from_numpy, sparse)
+    return embedding_bag(columns, dense.detach(), offsets[:-1], mode="sum", per_sample_weights=values)
 
 
 @kernel
@@ -74,8 +74,8 @@ def _nonzero(matrix: np.ndarray) -> tuple[tuple, tuple]:
             count += np.uint64(matrix[row, column] != 0)
         offsets[row + 1] = count
     columns, values = columns[:count], np.empty(count, np.float32)
-    for column in columns:
-        starts[column + 2] += 1
+    for found in columns:
+        starts[found + 2] += 1
     starts[:], rows, moved = np.cumsum(starts), np.empty_like(columns), np.empty_like(values)
     for row in range(height):
         for at in span(offsets, row):

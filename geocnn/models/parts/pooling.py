@@ -5,12 +5,13 @@ those parts for each word, as [word, slot, filter], therefore does all that the 
 (1, 2, 3) have six slots. The result equals that of zero-padding every post to `length`, with no padding.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import embedding_bag, pad
 
 from geocnn.features.compact import Compact
 from geocnn.features.compiled import kernel
@@ -41,20 +42,39 @@ def max_over_windows(table: Tensor | Compact, posts: Ragged, widths: tuple[int, 
 
 
 def max_over_windows_in_torch(table: Tensor, posts: Ragged, widths: tuple[int, ...], length: int) -> Tensor:
-    """The same for any device."""
-    rows, lengths = posts.rows, posts.lengths
-    place = np.arange(len(rows)) - posts.offsets[rows]
-    words, post, place_, left, size = (
-        torch.from_numpy(array).to(table.device)
-        for array in (posts.values, rows, place, lengths[rows] - place, lengths)
+    """The same for any device, as two bags: one sums each window, and one takes each post's largest.
+
+    Only the posts' words and offsets cross to the device, and nothing waits for it.
+    """
+    if not len(posts.values):  # the sum keeps the table in the graph, as DDP needs
+        return table[:0].sum().float().repeat(len(posts), len(widths), table.shape[2])
+    words, offsets = (
+        torch.from_numpy(array).to(table.device, non_blocking=True) for array in (posts.values, posts.offsets)
     )
-    parts, pooled = iter(table[words].unbind(1)), []
-    for width in widths:
-        windows = torch.stack([next(parts).roll(-shift, 0) * (left > shift)[:, None] for shift in range(width)]).sum(0)
-        windows = windows.masked_fill((place_ + width > length)[:, None], -torch.inf)
-        padding = table.new_zeros(len(posts), table.shape[2]).masked_fill((size + width > length)[:, None], -torch.inf)
-        pooled.append(padding.scatter_reduce(0, post[:, None].expand_as(windows), windows, "amax"))
-    return torch.stack(pooled, dim=1)
+    group_width, group_start, width, shift, slot = _slots(widths, table.device)
+    token, (_, slots, filters) = torch.arange(len(words), device=table.device), table.shape
+    post = torch.searchsorted(offsets, token, right=True)[:, None]
+    # [token, slot]: the word that the slot reads. A window that would pass `length` repeats the last that fits.
+    read = torch.minimum(token[:, None], offsets[post - 1] + length - width) + shift
+    windows = embedding_bag(
+        (words[read.clamp(max=len(words) - 1)] * slots + slot).flatten(),
+        table.flatten(0, 1),
+        (token[:, None] * slots + group_start).flatten(),
+        mode="sum",
+        per_sample_weights=(read < offsets[post]).flatten().to(table.dtype),
+    )
+    pooled = embedding_bag(token, windows.view(len(words), -1), offsets[:-1], mode="max")
+    pooled = pooled.float().unflatten(1, (len(widths), filters))
+    has_padding = offsets.diff()[:, None, None] + group_width[:, None] <= length  # for a whole window
+    return torch.where(has_padding, pooled.relu(), pooled)
+
+
+@cache
+def _slots(widths: tuple[int, ...], device: torch.device) -> tuple[Tensor, ...]:
+    """For each group of filters, its width and first slot; for each slot, its width, its shift and its number."""
+    starts, slots = np.cumsum(widths) - widths, np.arange(sum(widths))
+    facts = widths, starts, np.repeat(widths, widths), slots - np.repeat(starts, widths), slots
+    return tuple(torch.tensor(fact, device=device) for fact in facts)
 
 
 class _Pool(torch.autograd.Function):
