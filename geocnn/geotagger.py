@@ -85,7 +85,7 @@ class Geotagger:
         """The `top` words and fields that most support each post's best landmark.
 
         Columns: id, landmark_id, name, probability, kind (word or field), reason, and weight, by which
-        the probability falls without it.
+        the probability falls without it. A post that `precision` leaves unanswered has no rows.
         """
         reading, answering = split_settings(options | {"top": top}, Reading, Answering)
         reader, allowed = PostReader(reading), allowed_by(answering, self.landmarks)
@@ -94,7 +94,8 @@ class Geotagger:
             ranking = self.rank(posts, 1, allowed)
             answers = self._table(posts, ranking, allowed).select("id", "landmark_id", "name", "probability")
             why = self._reasons(posts, ranking, allowed, answering.top)
-            return answers[why["row"]].hstack(why.drop("row"))
+            table, threshold = answers[why["row"]].hstack(why.drop("row")), self._threshold(answering.precision)
+            return table if threshold is None else table.filter(ranking.probabilities[why["row"], 0] >= threshold)
 
         tables = list(_in_pieces(explained, reader.values(posts), self.model.piece // 32))
         return _to_pandas(tables or [explained(reader.empty())])
@@ -105,7 +106,7 @@ class Geotagger:
         """Predictions for the chunks of `reader`, in order and as soon as each is ready."""
         allowed = allowed_by(asked, self.landmarks)
         top = min(asked.top, self.landmarks.height if allowed is None else int(allowed.sum()))
-        threshold = self.val.threshold(asked.precision) if asked.precision and self.val else None
+        threshold = self._threshold(asked.precision)
 
         def answer(posts: pl.DataFrame) -> pl.DataFrame:
             ranking = self.rank(posts, max(top, DEPTH) if observe else top, allowed)
@@ -145,6 +146,9 @@ class Geotagger:
         return Ranking.joined(
             [Ranking.empty(top), *_in_pieces(lambda piece: self.rank(piece, top, allowed), [posts], self.model.piece)]
         )
+
+    def _threshold(self, precision: float | None) -> float | None:
+        return self.val.threshold(precision) if precision and self.val else None
 
     def _encode(self, posts: pl.DataFrame, allowed: np.ndarray | None) -> Batch:
         posts = as_modelled(posts, self.about.config)

@@ -1,6 +1,7 @@
 """How some posts of known place were ranked: all that evaluation needs, and no text."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -63,9 +64,16 @@ class Outcomes:
 
     def threshold(self, precision: float) -> float:
         """The least confidence at which these posts' answers were right that often; infinite if there is none."""
+        confidences, best = self._precisions
+        at = np.searchsorted(best, precision)
+        return float(confidences[at]) if at < len(best) else np.inf
+
+    @cached_property
+    def _precisions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Confidences, rising, and the best precision that a threshold up to each one reached."""
         order = np.argsort(-self.confidence, kind="stable")
         confidence = self.confidence[order]
         # One miss is assumed, so that a few lucky answers support nothing.
-        supported = np.cumsum(self.right[order]) / np.arange(2, len(order) + 2) >= precision
-        supported &= np.diff(confidence, append=-1) < 0  # posts of one confidence are answered together
-        return float(confidence[supported].min(initial=np.inf))
+        precision = np.cumsum(self.right[order]) / np.arange(2, len(order) + 2)
+        last = np.diff(confidence, append=-1) < 0  # posts of one confidence are answered together
+        return confidence[last][::-1], np.maximum.accumulate(precision[last][::-1])

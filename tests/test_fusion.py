@@ -151,6 +151,8 @@ def test_precision_leaves_doubtful_posts_blank(trained, city):
     assert sure["id"].unique().tolist() == every["id"].unique().tolist()
     best = every[every["rank"] == 1].set_index("id")["probability"]
     assert best[blank["id"]].max() < best.drop(blank["id"]).min()
+    explained = set(tagger.explain(posts)["id"])
+    assert set(tagger.explain(posts, precision=0.8)["id"]) == explained - set(blank["id"]) != explained
 
 
 @pytest.mark.parametrize("config", ["cnn_meta", "vit", "fusion"])

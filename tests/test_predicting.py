@@ -1,6 +1,7 @@
 """Predicting and evaluating, through the command and through Python."""
 
 import json
+import pickle
 import subprocess
 import sys
 
@@ -62,6 +63,15 @@ def test_the_answers_are_a_dataframe_like_any_other(tagger, city, monkeypatch):
         found.loc[0, ["name", "rank", "probability"]], found.columns.name = ["mine", 9, 0.5], "changed"
         assert found.iloc[0][["name", "rank", "probability"]].tolist() == ["mine", 9, 0.5]
     assert 0 < expected["name"].isna().sum() < city.posts.height
+
+
+@pytest.mark.parametrize("config", ["cnn_meta", "fusion"])
+def test_a_tagger_in_use_can_be_sent_to_another_process(config, trained, city):
+    tagger = Geotagger.load(trained(config))
+    expected = tagger.predict(city.posts.head(50), precision=0.5)
+    pd.testing.assert_frame_equal(
+        pickle.loads(pickle.dumps(tagger)).predict(city.posts.head(50), precision=0.5), expected
+    )
 
 
 def test_pieces_come_back_in_order(tagger, city, monkeypatch):

@@ -268,3 +268,12 @@ odd_cells = st.lists(
 def test_a_post_alone_reads_as_it_does_among_many(record):
     (alone,), (many,) = (PostReader().values([record] * copies) for copies in (1, 100))
     assert alone.equals(many.head(1))
+
+
+@pytest.mark.parametrize("zone", ["", "Z", "+00:00", " UTC"])
+@pytest.mark.parametrize("time", ["2019-02-25 11:50:07", "2019-02-25T11:50:07", "2019-02-25 11:50:07.987"])
+@pytest.mark.parametrize("other", [[], ["25-02-19 11:50:07"]])
+def test_the_usual_spellings_of_a_time_read_alike_beside_any_other(time, zone, other):
+    reader = PostReader(Reading(posts_timezone="Europe/Madrid"))
+    (posts,) = reader.values([{"text": "", "created_at": spelled + zone} for spelled in (time, *other)])
+    assert set(posts["created_at"]) == {datetime(2019, 2, 25, 11 if zone else 10, 50, 7, tzinfo=UTC)}

@@ -14,7 +14,7 @@ from geocnn.config import Reading
 from geocnn.data.cells import Cells, may_have
 from geocnn.data.formats.detect import read_cells
 from geocnn.data.formats.flat import CHUNK_ROWS, from_typed, unguarded
-from geocnn.data.formats.records import cell, read_records
+from geocnn.data.formats.records import read_listed, text_column
 from geocnn.data.schema import KEPT, POST_TYPES, POSTS, Schema
 from geocnn.data.source import LINE, Source, find_files
 from geocnn.data.times import Clock
@@ -160,11 +160,10 @@ def _value_cells(posts: Any, schema: Schema, source: Source) -> Iterator[pl.Data
         raise InputError(f"posts must be a text, a record, or a list or table of them, not {type(posts).__name__}")
     items, start = iter([posts] if isinstance(posts, str | Mapping) else posts), 0
     while batch := list(islice(items, CHUNK_ROWS)):
-        if any(isinstance(item, Mapping | list | tuple) for item in batch):
-            records = ({"text": item} if item is None or isinstance(item, str) else item for item in batch)
-            yield read_records(enumerate(records, start), schema, source)
+        if any(issubclass(kind, Mapping | list | tuple) for kind in set(map(type, batch))):
+            yield read_listed(batch, start, schema, source)
         else:
-            yield pl.DataFrame({"text": _strings(batch), LINE: np.arange(start, start + len(batch))})
+            yield pl.DataFrame({"text": text_column(batch), LINE: np.arange(start, start + len(batch))})
         start += len(batch)
 
 
@@ -174,11 +173,4 @@ def _column(table: Any, at: int) -> pl.Series:
     column = table.iloc[:, at]
     if getattr(column.dtype, "tz", None):
         column = column.dt.tz_convert("UTC")
-    return _strings(column.tolist()) if column.dtype.kind == "O" and column.dtype != "str" else pl.Series(column)
-
-
-def _strings(values: list[Any]) -> pl.Series:
-    try:
-        return pl.Series(values, dtype=pl.String)
-    except (TypeError, UnicodeError):
-        return pl.Series(list(map(cell, values)), dtype=pl.String)
+    return text_column(column.tolist()) if column.dtype.kind == "O" and column.dtype != "str" else pl.Series(column)

@@ -1,8 +1,9 @@
 """Times as programs, spreadsheets and people spell them, to UTC."""
 
+import re
 from collections.abc import Callable, Iterator
-from datetime import datetime
 
+import numpy as np
 import polars as pl
 
 from geocnn.config import Reading
@@ -15,6 +16,9 @@ CLOCK = (
 )
 FILLER = r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|\(.*\)"
 EITHER_ORDER = r"^(\d\d?) (\d\d?) (?:\d\d|\d{4})$"
+ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<between>[T ])\d\d:\d\d:\d\d(?P<fraction>\.\d+)?(?P<zone>Z|\+00:00| UTC)?")
+EARLIEST = np.datetime64("1900")
+TWITTER = re.compile(r"\w{3} \w{3} \d\d [\d:]{8} \+0000 \d{4}")
 DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%Y %B %d", "%Y%m%d")
 
 
@@ -62,28 +66,31 @@ class Clock:
                 .dt.truncate("1s")
             )
         text = _text(cells)
-        first = text[:1] if not text.has_nulls() else text.drop_nulls()[:1]
-        # The spellings that APIs use are worth a quick try.
-        for skip, spelling in (
-            (0, "%Y-%m-%dT%H:%M:%SZ"),
-            (0, "%Y-%m-%dT%H:%M:%S.000Z"),
-            (0, "%Y-%m-%dT%H:%M:%S+00:00"),
-            (4, "%b %d %H:%M:%S +0000 %Y"),
-        ):
-            try:
-                datetime.strptime("".join(first)[skip:], spelling)
-            except ValueError:
-                continue
-            times = (text.str.slice(skip) if skip else text).str.to_datetime(
-                spelling, strict=False, cache=False, time_unit="us"
-            )
-            if times.null_count() == text.null_count():
-                return times.cast(UTC)
+        if (times := self._usual_spelling(text)) is not None:
+            return times
         times = self._any_spelling(text.str.to_lowercase(), cells)
         cells.refuse(text.is_not_null() & times.is_null(), text, "created_at is {}, which is not a time")
         return times
 
+    def _usual_spelling(self, text: pl.Series) -> pl.Series | None:
+        """The quick way, if all are spelled as the first is, and that as APIs and databases do."""
+        first = "".join((text.drop_nulls() if text.has_nulls() else text)[:1])
+        if iso := ISO.fullmatch(first):
+            spelling = f"%Y-%m-%d{iso['between']}%H:%M:%S{'%.f' * bool(iso['fraction'])}{iso['zone'] or ''}"
+        elif TWITTER.fullmatch(first):
+            text, spelling = text.str.slice(4), "%b %d %H:%M:%S +0000 %Y"
+        else:
+            return None
+        times = text.str.to_datetime(spelling, strict=False, cache=False, time_unit="us")
+        # To %Y, 01-02-19 would be a day in the year 1.
+        if times.null_count() > text.null_count() or ("%d %H" in spelling and np.nanmin(times.to_numpy()) < EARLIEST):
+            return None
+        times = times.dt.truncate("1s") if iso and iso["fraction"] else times
+        return self._localise(times) if iso and not iso["zone"] else times.cast(UTC)
+
     def _localise(self, times: pl.Series) -> pl.Series:
+        if self.zone == "UTC":
+            return times.cast(UTC)
         # An hour that summer time skips is read on the clock as it stood before.
         local = times.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
         before = times.dt.offset_by("-1h").dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")

@@ -41,7 +41,6 @@ class Model(nn.Module, ABC):
         self.config, self.tables = config, tables
         self.device = torch.device("cpu")
         self._derived: dict[str, Any] = {}
-        self.register_load_state_dict_post_hook(lambda model, _: model._derived.clear())
 
     @classmethod
     @abstractmethod
@@ -89,6 +88,13 @@ class Model(nn.Module, ABC):
     def train(self, mode: bool = True) -> Self:
         self._derived.clear()
         return super().train(mode)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_derived": {}}
+
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        self._derived.clear()
+        super()._load_from_state_dict(*arguments)
 
     def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """What `to`, `cpu` and `cuda` call."""

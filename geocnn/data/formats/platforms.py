@@ -184,6 +184,11 @@ def platform_of(record: Record) -> Platform | None:
     return next((owner for path, owner in _MARKS if path[0] in record and lookup(record, path) is not None), None)
 
 
+def is_flat(names: tuple[str, ...]) -> bool:
+    """Whether a record with these fields is a post itself, and in no platform's layout, whatever they hold."""
+    return "text" in names and not any(path[0] in names for path, _ in _MARKS)
+
+
 def is_notice(record: Record) -> bool:
     return not NOTICES.isdisjoint(record) or str(record.get("_id", record.get("id"))).startswith("_design/")
 

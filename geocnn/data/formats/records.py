@@ -3,12 +3,15 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
+from types import NoneType
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from geocnn.data.formats.flat import canonical_names
-from geocnn.data.formats.platforms import Platform, Record, is_notice, lookup, platform_of, unwrap
+from geocnn.data.formats.platforms import Platform, Record, is_flat, is_notice, lookup, platform_of, unwrap
 from geocnn.data.schema import Schema
 from geocnn.data.source import LINE, Source
 
@@ -27,6 +30,14 @@ def cell(value: Any) -> str | None:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def text_column(values: list[Any]) -> pl.Series:
+    """Any values as cells."""
+    if set(map(type, values)) <= {str, NoneType}:
+        with suppress(UnicodeError):
+            return pl.Series(values, dtype=pl.String)
+    return pl.Series([value if value is None else cell(value) for value in values], dtype=pl.String)
+
+
 def mapping(platform: Platform, schema: Schema) -> dict[str, pl.Expr]:
     """The platform's columns, with those that the user named by their paths."""
     return {**platform.columns, **{column: pl.col(path) for column, path in schema.named.items()}}
@@ -40,9 +51,25 @@ def _pick(records: list[Record], paths: Iterable[str]) -> pl.DataFrame:
     columns = []
     for path in paths:
         steps = path.split(".")
-        values = (record[path] if path in record else lookup(record, steps) for record in records)
-        columns.append(pl.Series(path, [value if value is None else cell(value) for value in values], pl.String))
+        values = [record[path] if path in record else lookup(record, steps) for record in records]
+        columns.append(text_column(values).alias(path))
     return pl.DataFrame(columns)
+
+
+def _flat(records: list[Record], lines: list[int] | np.ndarray, names: tuple[str, ...], schema: Schema) -> pl.DataFrame:
+    cells = _pick(records, set(schema.match(names).values()))
+    return canonical_names(cells.hstack([pl.Series(LINE, lines)]), names, schema)
+
+
+def read_listed(records: list[Any], first: int, schema: Schema, source: Source) -> pl.DataFrame:
+    """One chunk, from records that are numbered on from `first`. If all are flat and alike, none is looked into."""
+    if set(map(type, records)) == {dict} and len(layouts := set(map(tuple, records))) == 1:
+        names = layouts.pop()
+        named = set(map(type, names)) == {str} and {*schema.named.values()} <= {*names}
+        if named and is_flat(names) and not schema.complaint(names):
+            return _flat(records, np.arange(first, first + len(records)), names, schema)
+    records = [{"text": item} if item is None or isinstance(item, str) else item for item in records]
+    return read_records(enumerate(records, first), schema, source)
 
 
 def read_records(numbered: Iterable[tuple[int, Any]], schema: Schema, source: Source) -> pl.DataFrame:
@@ -76,8 +103,7 @@ def read_records(numbered: Iterable[tuple[int, Any]], schema: Schema, source: So
             chunk = _pick(records, paths_of(columns.values())).select(**columns).cast(pl.String)
             chunks.append(chunk.with_columns(pl.Series(LINE, lines)))
         else:
-            cells = _pick(records, set(schema.match(kind).values()))
-            chunks.append(canonical_names(cells.hstack([pl.Series(LINE, lines)]), kind, schema))
+            chunks.append(_flat(records, lines, kind, schema))
         orders += order_
     if len(chunks) < 2:
         return chunks[0] if chunks else pl.DataFrame(schema={LINE: pl.Int64})
