@@ -31,6 +31,8 @@ class Ranking:
 
     @staticmethod
     def joined(parts: list["Ranking"]) -> "Ranking":
+        if len(parts) == 1:
+            return parts[0]
         return Ranking(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 

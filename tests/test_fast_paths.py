@@ -16,6 +16,7 @@ from torch.testing import assert_close
 from geocnn import geo
 from geocnn.config import load_config
 from geocnn.data.dataset import load_dataset
+from geocnn.features.fields import NO_TIME, seconds_of
 from geocnn.features.ragged import Ragged, offsets_of
 from geocnn.features.tokens import tokenize
 from geocnn.models import model_class
@@ -163,6 +164,14 @@ def test_ranking_is_a_sorted_softmax():
     found = rank(model, batch, 7, Calibration(temperature=0.01))
     np.testing.assert_array_equal(found.landmarks, model.tables.landmarks[expected.indices])
     np.testing.assert_allclose(found.probabilities, expected.values, rtol=1e-5)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Madrid", "Australia/Lord_Howe", "Africa/Casablanca"])
+def test_local_times_are_polars(zone):
+    seconds = np.random.default_rng(0).integers(-(10**9), 3 * 10**9, 50_000)
+    times = pl.Series("created_at", [*seconds * 10**6, None]).cast(pl.Datetime("us", "UTC"))
+    expected = times.dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.epoch("s").fill_null(NO_TIME)
+    np.testing.assert_array_equal(seconds_of(times.to_frame(), zone), expected)
 
 
 @pytest.mark.parametrize("centre", [(0, 0), (60, 179.999), (-41, 173)])

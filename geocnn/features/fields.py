@@ -1,6 +1,7 @@
 """What a post says besides its text."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from geocnn.features.keys import Index, join, keys_of
 
 NO_TIME = -(2**62)
 HOUR, DAY = 3600, 86_400
+CHANGES = DAY  # in place of the offset from UTC, on a day that has more than one
 
 
 def seconds_of(posts: pl.DataFrame, timezone: str = "UTC") -> np.ndarray:
@@ -17,10 +19,29 @@ def seconds_of(posts: pl.DataFrame, timezone: str = "UTC") -> np.ndarray:
     times = posts["created_at"]
     if times.null_count() == len(times):
         return np.full(len(times), NO_TIME)
-    if timezone != "UTC":
-        times = times.dt.convert_time_zone(timezone).dt.replace_time_zone(None)
     micros = times.to_numpy()
-    return np.where(np.isnat(micros), NO_TIME, micros.view(np.int64) // 1_000_000)
+    timed, seconds = ~np.isnat(micros), micros.view(np.int64) // 1_000_000
+    if timezone != "UTC":
+        offsets = _daily_offsets(timezone).take(seconds // DAY, mode="clip")
+        if len(changing := np.flatnonzero(timed & (offsets == CHANGES))):
+            offsets[changing] = _offsets(seconds[changing], timezone)
+        seconds += offsets
+    return np.where(timed, seconds, NO_TIME)
+
+
+def _offsets(seconds: np.ndarray, timezone: str) -> np.ndarray:
+    times = pl.Series(seconds * 1_000_000).cast(pl.Datetime("us", "UTC"))
+    wall = times.dt.convert_time_zone(timezone).dt.replace_time_zone(None)
+    return wall.to_numpy().view(np.int64) // 1_000_000 - seconds
+
+
+@cache
+def _daily_offsets(timezone: str) -> np.ndarray:
+    """By day since 1970, since asking polars takes long. The first and last stand for all days beyond them."""
+    at_midnight = _offsets(np.arange(80 * 365) * DAY, timezone)
+    offsets = np.where(at_midnight[:-1] == at_midnight[1:], at_midnight[1:], CHANGES)
+    offsets[[0, -1]] = CHANGES
+    return offsets
 
 
 def local_hours(posts: pl.DataFrame, timezone: str) -> np.ndarray:

@@ -30,12 +30,12 @@ def cell(value: Any) -> str | None:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def text_column(values: list[Any]) -> pl.Series:
+def text_column(values: list[Any], name: str = "") -> pl.Series:
     """Any values as cells."""
     if set(map(type, values)) <= {str, NoneType}:
         with suppress(UnicodeError):
-            return pl.Series(values, dtype=pl.String)
-    return pl.Series([value if value is None else cell(value) for value in values], dtype=pl.String)
+            return pl.Series(name, values, pl.String)
+    return pl.Series(name, [value if value is None else cell(value) for value in values], pl.String)
 
 
 def mapping(platform: Platform, schema: Schema) -> dict[str, pl.Expr]:
@@ -52,7 +52,7 @@ def _pick(records: list[Record], paths: Iterable[str]) -> pl.DataFrame:
     for path in paths:
         steps = path.split(".")
         values = [record[path] if path in record else lookup(record, steps) for record in records]
-        columns.append(text_column(values).alias(path))
+        columns.append(text_column(values, path))
     return pl.DataFrame(columns)
 
 

@@ -9,9 +9,11 @@ from torch import Tensor
 from geocnn.features.compact import Compact
 from geocnn.features.ragged import Ragged
 
+BLOCK = 32  # words that are worked out together, which takes little longer than one
+
 
 class Folded:
-    """`project` gives the rows of some words. On a CPU, each is worked out when its word first comes up."""
+    """`project` gives the rows of some words. On a CPU, they are worked out when a word first comes up."""
 
     def __init__(self, project: Callable[[np.ndarray], Tensor], words: int) -> None:
         self._project, self._lock, self._count = project, Lock(), 0
@@ -26,7 +28,8 @@ class Folded:
         rows = self._rows.take(posts.values)
         if rows.min(initial=0) < 0:
             with self._lock:
-                missed = np.unique(posts.values[rows < 0])
+                block = np.unique(posts.values[rows < 0] // BLOCK)[:, None] * BLOCK + np.arange(BLOCK)
+                missed = block[block < len(self._rows)]
                 new = missed[self._rows[missed] < 0]  # another thread may have been quicker
                 self._table.put(self._count, self._project(new).numpy())
                 self._rows[new], self._count = self._count + np.arange(len(new)), self._count + len(new)
