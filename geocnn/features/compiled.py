@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import njit
+from numba.extending import register_jitable
 
+Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
+_ARITHMETIC: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 
-def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, **options)
-
-
-kernel = _compiler()  # releases the GIL, so that chunks run side by side
-step = _compiler(_nrt=False)  # part of a kernel that allocates nothing, so passing it arrays costs nothing
+# A kernel releases the GIL, so that chunks run side by side.
+kernel: Compiler = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_ARITHMETIC)
+# A step is part of a kernel. It allocates nothing, so passing it arrays costs nothing.
+step: Compiler = register_jitable(_nrt=False, no_cfunc_wrapper=True, **_ARITHMETIC)
