@@ -17,7 +17,8 @@ from geocnn.features.sparse import Sparse, add_row, prefetch_row
 from geocnn.threads import threaded_map
 
 BLOCK = 64  # classes: their weights for one feature fill four cache lines
-COMMON = 4096
+COMMON = 4096  # features whose weights are also kept as dense rows
+AHEAD = np.uint64(200)  # features, about a post's, by which fetching runs ahead
 MOST_CLASSES = 1024  # the busiest; the other kinds of evidence reach the rest
 
 
@@ -61,11 +62,13 @@ def _score(matrix: tuple, common: np.ndarray, scales: np.ndarray, weights: tuple
     offsets, columns, values = matrix
     scores, sums = np.empty((len(offsets) - 1, classes), np.float32), np.empty(common.shape[1], np.float32)
     features, amounts = np.empty(longest(offsets), np.uint32), np.empty(longest(offsets), np.float32)
+    last = np.uint64(len(columns) - 1)
     for row in range(len(scores)):
         # Common features go to the front and rare ones to the back, without a branch.
         size = offsets[row + 1] - offsets[row]
         front, back = np.uint64(0), np.uint64(size - 1)
         for at in span(offsets, row):
+            prefetch(weights[0], (columns[min(at + AHEAD, last)],))
             features[front] = features[back] = columns[at]
             amounts[front] = amounts[back] = values[at]
             is_common = np.uint64(columns[at] < len(common))
@@ -78,6 +81,8 @@ def _score(matrix: tuple, common: np.ndarray, scales: np.ndarray, weights: tuple
             total = spread(0)
             for at in range(front):
                 total = add_product(total, load(common, (features[at], first)), amounts[at])
+                for line in range(LANES, 2 * LANES, 32):
+                    prefetch(common, (features[at], first + line))
             store(sums, (first,), total)
         for at in range(front, np.uint64(size)):
             add_row(weights, features[at], amounts[at], sums)
