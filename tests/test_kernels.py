@@ -87,7 +87,7 @@ def test_compact_weights_are_off_by_half_a_step_at_most(random, width):
 
 @pytest.mark.skipif(LANES == 16, reason="this processor has just run the narrow lanes")
 def test_a_processor_with_narrow_vectors_gets_the_same(tmp_path):
-    chosen = "top_columns or sparse_operations or conv1d or fusions_kernel or svm_is"
+    chosen = "top_columns or sparse_operations or conv1d or fusions_kernel or svm_is or pruned_search"
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen],
         cwd=ROOT,
@@ -95,4 +95,4 @@ def test_a_processor_with_narrow_vectors_gets_the_same(tmp_path):
         text=True,
         env=os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)},
     )
-    assert result.returncode == 0 and "7 passed" in result.stdout, result.stdout
+    assert result.returncode == 0 and "11 passed" in result.stdout, result.stdout

@@ -141,7 +141,7 @@ def test_features_are_those_of_a_brute_force_walk(seed, with_tips, in_two_goes):
                 assert values.tolist() == [ends.count(venue) for venue in "01234"], feature
 
 
-@pytest.mark.parametrize("venues", [1, 65, 1500])
+@pytest.mark.parametrize("venues", [1, 65, 1500, 20_000])
 def test_the_pruned_search_finds_the_nearest_point(venues):
     random = np.random.default_rng(0)
     xyz, spots = (random.standard_cauchy((count, 3)).clip(-20, 20).astype(np.float32) * 500 for count in (venues, 300))

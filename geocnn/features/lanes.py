@@ -111,6 +111,11 @@ def spread(_: Any, number: Any) -> Any:
 
 
 @_operation
+def add(_: Any, one: Any, other: Any) -> Any:
+    return _LANES(one, other), _of_lanes(lambda builder, one, other: builder.fadd(one, other))
+
+
+@_operation
 def add_product(_: Any, total: Any, one: Any, other: Any) -> Any:
     """total + one * other"""
 

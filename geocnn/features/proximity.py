@@ -4,19 +4,23 @@ Candidates in the order of a k-d tree are halved again and again, and each half 
 that can be nearest to something in its box (Kanungo et al. 2002). A leaf is left with a few.
 """
 
+from typing import Any
+
 import numpy as np
 
-from geocnn.features.compiled import kernel
+from geocnn.features.compiled import kernel, step
+from geocnn.features.lanes import LANES, add, add_product, bits_above, if_above, load, lowest_bit, padded, spread, store
+from geocnn.features.ragged import longest
 from geocnn.features.sparse import Sparse
 
 FAR_M = 100_000  # stands for any greater distance, and for having no point at all
-LEAF = 64
+LEAF = 512  # candidates, at most
 
 
 def tree_order(xyz: np.ndarray) -> np.ndarray:
     from scipy.spatial import KDTree
 
-    return KDTree(xyz, leafsize=LEAF // 2).indices
+    return KDTree(xyz, leafsize=32).indices
 
 
 def nearest_distances(points: Sparse, spots: np.ndarray, candidates: np.ndarray, xyz: np.ndarray) -> np.ndarray:
@@ -29,47 +33,47 @@ def nearest_distances(points: Sparse, spots: np.ndarray, candidates: np.ndarray,
 def _nearest(
     offsets: np.ndarray, points: np.ndarray, spots: np.ndarray, candidates: np.ndarray, xyz: np.ndarray
 ) -> np.ndarray:
-    width = candidates.shape[1]
-    squares = np.full((len(offsets) - 1, width), np.float32(FAR_M**2))
+    posts, width = len(offsets) - 1, candidates.shape[1]
+    squares = np.empty(posts * width + LANES, np.float32)  # each leaf writes past its end, over those to come
     depth = max(0, int(np.ceil(np.log2(width / LEAF))))
-    targets, boxes = np.empty((3, width), np.float32), np.empty((2 << depth, 2, 3), np.float32)
+    targets, boxes = np.zeros((3, width + LANES), np.float32), np.empty((2 << depth, 2, 3), np.float32)
     # Depth first, so one list of points a level is all that is ever alive.
-    kept, sizes = np.empty((depth + 1, np.diff(offsets).max(), 3), np.float32), np.empty(depth + 1, np.int64)
-    for post in range(len(squares)):
+    kept, sizes = np.zeros((depth + 1, 4, padded(longest(offsets))), np.float32), np.empty(depth + 1, np.int64)
+    for post in range(posts):
         if post == 0 or len(candidates) > 1:
             for slot in range(width):
                 for axis in range(3):
                     targets[axis, slot] = xyz[max(0, candidates[post, slot]), axis]
-            _bound(targets, depth, boxes)
+            _bound(targets, width, depth, boxes)
         sizes[0] = offsets[post + 1] - offsets[post]
-        for at in range(sizes[0]):
+        for at, point in enumerate(points[offsets[post] : offsets[post + 1]]):
             for axis in range(3):
-                kept[0, at, axis] = spots[points[offsets[post] + at], axis]
-        for leaf in range((1 << depth) if sizes[0] else 0):
+                kept[0, axis, at] = spots[np.uint32(point), axis]
+        for leaf in range(1 << depth):
             for level in range(1, depth + 1):
-                if leaf % (1 << (depth - level)) == 0:  # the first leaf of a new node
+                if leaf & ((1 << (depth - level)) - 1) == 0:  # the first leaf of a new node
                     node = ((1 << depth) + leaf) >> (depth - level)
-                    sizes[level] = _prune(kept[level - 1, : sizes[level - 1]], boxes[node], kept[level])
-            start, end = leaf * width >> depth, (leaf + 1) * width >> depth
-            out, xs, ys, zs = (
-                squares[post, start:end],
-                targets[0, start:end],
-                targets[1, start:end],
-                targets[2, start:end],
-            )
-            for at in range(sizes[depth]):
-                x, y, z = kept[depth, at, 0], kept[depth, at, 1], kept[depth, at, 2]
-                for slot in range(len(out)):
-                    dx, dy, dz = xs[slot] - x, ys[slot] - y, zs[slot] - z
-                    square = dx * dx + dy * dy + dz * dz
-                    out[slot] = square if square < out[slot] else out[slot]
-    return squares
+                    sizes[level] = _prune(kept[level - 1], sizes[level - 1], boxes[node], kept[level])
+            for first in range(leaf * width >> depth, (leaf + 1) * width >> depth, LANES):
+                store(squares, (post * width + first,), _least_squares(targets, first, kept[depth], sizes[depth]))
+    return squares[: posts * width].reshape(posts, width)
+
+
+@step
+def _least_squares(targets: np.ndarray, first: int, points: np.ndarray, count: int) -> Any:
+    xs, ys, zs = load(targets, (0, first)), load(targets, (1, first)), load(targets, (2, first))
+    least = spread(FAR_M**2)
+    for at in range(count):
+        dx, dy, dz = add(xs, -points[0, at]), add(ys, -points[1, at]), add(zs, -points[2, at])
+        square = add_product(add_product(add_product(0, dx, dx), dy, dy), dz, dz)
+        least = if_above(least, square, square, least)
+    return least
 
 
 @kernel
-def _bound(targets: np.ndarray, depth: int, boxes: np.ndarray) -> None:
+def _bound(targets: np.ndarray, width: int, depth: int, boxes: np.ndarray) -> None:
     """The low and high corner of each node but the root. Node n has the children 2n and 2n + 1."""
-    width, leaves = targets.shape[1], 1 << depth
+    leaves = 1 << depth
     for node in range(2 * leaves - 1, 1, -1):
         for axis in range(3):
             if node >= leaves:
@@ -80,22 +84,30 @@ def _bound(targets: np.ndarray, depth: int, boxes: np.ndarray) -> None:
                 boxes[node, 1, axis] = max(boxes[2 * node, 1, axis], boxes[2 * node + 1, 1, axis])
 
 
-@kernel
-def _prune(points: np.ndarray, box: np.ndarray, kept: np.ndarray) -> int:
+@step
+def _prune(points: np.ndarray, count: int, box: np.ndarray, kept: np.ndarray) -> int:
     """Drop each point that the most central one beats even at the corner that suits it best."""
-    best, least, count = 0, np.inf, 0
-    for at in range(len(points)):
-        square = 0.0
+    for first in range(0, count, LANES):
+        squares = spread(0)
         for axis in range(3):
-            square += (points[at, axis] - (box[0, axis] + box[1, axis]) / 2) ** 2
-        if square < least:
-            best, least = at, square
-    for at in range(len(points)):
-        lead = 0.0
+            off = add(load(points, (axis, first)), -(box[0, axis] + box[1, axis]) / 2)
+            squares = add_product(squares, off, off)
+        store(points, (3, first), squares)
+    best, least, left = 0, np.float32(np.inf), 0
+    for at in range(count):
+        if points[3, at] < least:
+            best, least = at, points[3, at]
+    for first in range(0, count, LANES):
+        lead = spread(0)  # the difference of the squared distances
         for axis in range(3):
-            mine, central = np.float64(points[at, axis]), np.float64(points[best, axis])
-            corner = box[1, axis] if mine > central else box[0, axis]
-            lead += (central - mine) * (central + mine - 2 * corner)  # the difference of squared distances
-            kept[count, axis] = points[at, axis]
-        count += lead >= 0
-    return count
+            mine, central = load(points, (axis, first)), points[axis, best]
+            corner = if_above(mine, central, box[1, axis], box[0, axis])
+            both = add(add_product(mine, corner, -1), add_product(central, corner, -1))
+            lead = add_product(lead, add_product(central, mine, -1), both)
+        stay = bits_above(lead, -1e-6) & (-1 if count - first >= 64 else (1 << count - first) - 1)
+        while stay:
+            lane, stay = lowest_bit(stay)
+            for axis in range(3):
+                kept[axis, np.uint64(left)] = points[axis, np.uint64(first + lane)]
+            left += 1
+    return left

@@ -8,7 +8,7 @@ import numpy as np
 from geocnn.features.compiled import kernel, step
 from geocnn.features.lanes import (
     LANES,
-    add_product,
+    add,
     bits_above,
     if_above,
     larger,
@@ -75,7 +75,7 @@ def _count_above(values: np.ndarray, count: int, ranks: np.ndarray) -> None:
     for first in range(0, count, LANES):
         these, above = load(values, (first,)), spread(0)
         for other in range(count):
-            above = if_above(values[other], these, add_product(above, 1, 1), above)
+            above = if_above(values[other], these, add(above, 1), above)
         store(ranks, (first,), above)
 
 
