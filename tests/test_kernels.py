@@ -5,14 +5,12 @@ import subprocess
 import sys
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from geocnn.features.compact import Compact
 from geocnn.features.keys import Index
-from geocnn.features.lanes import LANES
 from geocnn.features.ragged import Ragged, offsets_of
 from geocnn.features.sparse import Sparse
 from geocnn.features.top import top_columns
@@ -85,14 +83,13 @@ def test_compact_weights_are_off_by_half_a_step_at_most(random, width):
     assert (errors.max(axis=(1, 2)) <= np.abs(rows).max(axis=(1, 2)) / 65_000).all()
 
 
-@pytest.mark.skipif(LANES == 16, reason="this processor has just run the narrow lanes")
-def test_a_processor_with_narrow_vectors_gets_the_same(tmp_path):
+def test_narrow_vectors_give_the_same_and_stay_in_bounds(tmp_path):
     chosen = "top_columns or sparse_operations or conv1d or fusions_kernel or svm_is or pruned_search"
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen],
         cwd=ROOT,
         capture_output=True,
         text=True,
-        env=os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)},
+        env=os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)},
     )
     assert result.returncode == 0 and "11 passed" in result.stdout, result.stdout

@@ -7,9 +7,7 @@ from numba import njit
 from numba.extending import register_jitable
 
 Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
-_ARITHMETIC: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
-# A kernel releases the GIL, so that chunks run side by side.
-kernel: Compiler = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_ARITHMETIC)
-# A step is part of a kernel. It allocates nothing, so passing it arrays costs nothing.
-step: Compiler = register_jitable(_nrt=False, no_cfunc_wrapper=True, **_ARITHMETIC)
+kernel: Compiler = njit(cache=True, nogil=True, **_OPTIONS)  # releases the GIL, so that chunks run side by side
+step: Compiler = register_jitable(_nrt=False, **_OPTIONS)  # part of a kernel; as it allocates nothing, calls are free

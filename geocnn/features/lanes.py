@@ -1,7 +1,7 @@
 """A few vector registers as one value, for kernels whose sums must stay out of memory.
 
 numba vectorises a loop, but writes its sums back at every turn. LLVM turns these operations into whatever
-instructions the processor has. Nothing checks bounds, so rows must be padded to whole lanes.
+instructions the processor has. Rows must be padded to whole lanes; only NUMBA_BOUNDSCHECK=1 checks that.
 """
 
 from collections.abc import Callable
@@ -56,11 +56,14 @@ def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
 
 
-def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, kinds: Any, values: Any, checked: bool = True) -> Any:
     """Of the lanes that start at an index of an array."""
     array = context.make_array(kinds[0])(context, builder, values[0])
     places = cgutils.unpack_tuple(builder, values[1])
     index = [context.cast(builder, place, kind, types.intp) for place, kind in zip(places, kinds[1], strict=True)]
+    if checked and context.enable_boundscheck:
+        last = builder.add(index[-1], index[-1].type(LANES - 1))
+        cgutils.get_item_pointer(context, builder, kinds[0], array, [*index[:-1], last], boundscheck=True)
     first = cgutils.get_item_pointer(context, builder, kinds[0], array, index)
     return builder.bitcast(first, ir.VectorType(context.get_data_type(kinds[0].dtype), LANES).as_pointer())
 
@@ -94,10 +97,10 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 @_operation
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start fetching a cache line that will soon be read."""
+    """Start fetching a cache line that will soon be read. An index past the end does no harm."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature.args, values), cgutils.voidptr_t)
+        address = builder.bitcast(_address(context, builder, signature.args, values, checked=False), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(fetch, [address, _INT(0), _INT(3), _INT(1)])  # to be read, into every cache, as data

@@ -37,7 +37,7 @@ def _nearest(
     squares = np.empty(posts * width + LANES, np.float32)  # each leaf writes past its end, over those to come
     depth = max(0, int(np.ceil(np.log2(width / LEAF))))
     targets, boxes = np.zeros((3, width + LANES), np.float32), np.empty((2 << depth, 2, 3), np.float32)
-    # Depth first, so one list of points a level is all that is ever alive.
+    # Depth first, so one list of points a level is all that is ever alive: x, y, z and a row to work in.
     kept, sizes = np.zeros((depth + 1, 4, padded(longest(offsets))), np.float32), np.empty(depth + 1, np.int64)
     for post in range(posts):
         if post == 0 or len(candidates) > 1:

@@ -91,16 +91,9 @@ class _Pool(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         posts, widths, winners, shape = context.pooled
-        spread = torch.zeros(shape)
-        _spread(
-            gradients[0].contiguous().numpy(),
-            posts.values,
-            posts.offsets,
-            widths,
-            winners,
-            spread.numpy(),
-        )
-        return spread, None, None, None
+        of_table = torch.zeros(shape)
+        _pass_back(gradients[0].contiguous().numpy(), posts.values, posts.offsets, widths, winners, of_table.numpy())
+        return of_table, None, None, None
 
 
 @kernel
@@ -125,10 +118,8 @@ def _pool(
                     window = spread(0)
                     for shift in range(min(width, size - first)):
                         at = start + first + shift
-                        word, coming = (
-                            np.uint32(words[np.uint64(at)]),
-                            np.uint32(words[np.uint64(min(at + AHEAD, last))]),
-                        )
+                        word = np.uint32(words[np.uint64(at)])
+                        coming = np.uint32(words[np.uint64(min(at + AHEAD, last))])
                         for line in range(0, LANES, 32):
                             prefetch(table, (coming, slot + shift, f + line))
                         window = add_product(window, load(table, (word, slot + shift, f)), scales[word])
@@ -143,7 +134,7 @@ def _pool(
 
 
 @kernel
-def _spread(
+def _pass_back(
     gradient: np.ndarray,
     words: np.ndarray,
     offsets: np.ndarray,
