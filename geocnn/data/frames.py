@@ -1,4 +1,4 @@
-"""Answers as a pandas DataFrame: for one post, in a tenth of the time that `to_pandas` takes."""
+"""Answers as a pandas DataFrame, put together directly, since `to_pandas` takes longer than ranking one post."""
 
 from collections.abc import Iterable
 from functools import lru_cache

@@ -1,23 +1,12 @@
 """The largest few values of a row, found with hardly a branch for the processor to guess wrong.
 
-Many times as quick as torch.topk, and a tie always goes to the earlier place.
+Unlike in torch.topk, a tie always goes to the earlier place.
 """
 
 import numpy as np
 
 from geocnn.features.compiled import kernel, step
-from geocnn.features.lanes import (
-    LANES,
-    add,
-    bits_above,
-    if_above,
-    larger,
-    load,
-    lowest_bit,
-    padded,
-    spread,
-    store,
-)
+from geocnn.features.lanes import LANES, add, bits_above, if_above, larger, load, lowest_bit, padded, spread, store
 
 
 @kernel

@@ -81,7 +81,7 @@ class Model(nn.Module, ABC):
 
     def derived(self, name: str, make: Callable[[], Derived]) -> Derived:
         """Something worked out from the weights, which predicting keeps until they may have changed."""
-        if torch.is_grad_enabled():
+        if self.training or torch.is_grad_enabled():
             return make()
         return self._derived[name] if name in self._derived else self._derived.setdefault(name, make())
 

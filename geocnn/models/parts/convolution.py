@@ -31,7 +31,7 @@ class Convolution(nn.Module):
 
     def project(self, embedding: nn.Embedding, words: np.ndarray) -> Tensor:
         """[word, slot, filter]: embedding x filters."""
-        vectors = embedding(torch.from_numpy(words).to(self.weight.device))
+        vectors = embedding(torch.from_numpy(words).to(self.weight.device, non_blocking=True))
         project = _Project.apply if vectors.is_cpu and vectors.requires_grad else linear
         return project(vectors, self.weight.flatten(0, 1)).unflatten(1, self.weight.shape[:2])
 
