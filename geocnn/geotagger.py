@@ -176,8 +176,9 @@ class Geotagger:
             columns.append(pl.Series("p_elsewhere", ranking.elsewhere.astype(np.float64).round(7).repeat(top)))
         for column in posts.columns:
             if (name := column.removeprefix(KEPT)) != column:
-                taken = name == "reasons" or any(name == other.name for other in columns)
-                columns.append(posts[column][post].alias(f"post_{name}" if taken else name))
+                while name == "reasons" or any(name == other.name for other in columns):
+                    name = f"post_{name}"
+                columns.append(posts[column][post].alias(name))
         return pl.DataFrame(columns)
 
 

@@ -49,6 +49,17 @@ def test_each_kind_of_evidence_works_alone(evidence, geocnn, data_flags, tmp_pat
     assert result["model"] == "fusion" and result["accuracy@1"] > result["majority_class"]["accuracy@1"] + 0.02
 
 
+def test_two_landmarks_are_told_apart_by_their_words(geocnn, write, tmp_path):
+    random, words = np.random.default_rng(0), [f"word{number}" for number in range(30)]
+    rows = [f"{at},{' '.join(random.choice(words[at * 10 :][:20], 4))}\n" for at in [0] * 250 + [1] * 200]
+    posts, landmarks = (
+        write("posts.csv", "landmark_id,text\n" + "".join(rows)),
+        write("l.csv", "id,lat,lon\n0,1,1\n1,1.1,1\n"),
+    )
+    geocnn("train", "--posts", posts, "--landmarks", landmarks, "--seed", 1, "--out", tmp_path / "run")
+    assert summary(geocnn, tmp_path / "run")["accuracy@1"] > 0.85
+
+
 def test_the_svm_is_scikit_learns(data):
     posts = data.labelled
     matrix = Bag.of(posts, "UTC").encode(blocks_of(posts, tokenize(posts["text"]), "UTC"))

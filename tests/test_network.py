@@ -358,7 +358,8 @@ def test_update_adds_a_venue_and_its_visitors(config, trained, geocnn, write, tm
     assert geocnn("update", trained(config), *flags, "--out", tmp_path / "b").code == 0
     write("posts.csv", "date,user_id,text,lat,lon\n" + "".join(rows[1:]))  # the same posts, on other rows
     assert geocnn("update", tmp_path / "b", *flags, "--out", tmp_path / "c").code == 0
-    once, twice = (Geotagger.load(tmp_path / run).predict({"text": "", "user_id": "newcomer"}, top=3) for run in "bc")
+    post = {"text": "here again with some friends for a little while", "user_id": "newcomer", "date": "2024-03-07"}
+    once, twice = (Geotagger.load(tmp_path / run).predict(post, top=3) for run in "bc")
     assert once["name"][0] == "Harbour Kiosk"
     pd.testing.assert_frame_equal(once, twice)
     assert (tmp_path / "b/model.safetensors").read_bytes() == (tmp_path / "c/model.safetensors").read_bytes()

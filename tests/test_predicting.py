@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+from enum import Enum
 
 import pandas as pd
 import polars as pl
@@ -33,6 +34,7 @@ def test_every_kind_of_value_gives_the_same_answer(tagger):
         pl.DataFrame(records),
         [texts[0], records[1]],
         ["a & b", 77],
+        [*Enum("Texts", {"one": texts[0], "other": texts[1]}, type=str)],
     ):
         pd.testing.assert_frame_equal(tagger.predict(posts, top=2), expected)
     pd.testing.assert_frame_equal(tagger.predict(texts[0], top=2), expected[:2], atol=1e-5)
@@ -72,6 +74,19 @@ def test_a_tagger_in_use_can_be_sent_to_another_process(config, trained, city):
     pd.testing.assert_frame_equal(
         pickle.loads(pickle.dumps(tagger)).predict(city.posts.head(50), precision=0.5), expected
     )
+
+
+def test_kept_columns_never_take_each_others_place(tagger):
+    found = tagger.predict({"text": "a", "name": "1", "post_name": "2"}, keep=["post_name", "name"])
+    assert found.iloc[0][["post_name", "post_post_name"]].tolist() == ["2", "1"]
+
+
+def test_a_reader_that_leaves_early_ends_the_command_quietly(trained, files):
+    command = [sys.executable, "-m", "geocnn", "predict", trained("mnb_1gram"), files / "posts.csv", "--top", "20"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"id,rank")
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
 def test_pieces_come_back_in_order(tagger, city, monkeypatch):

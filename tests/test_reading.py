@@ -277,3 +277,10 @@ def test_the_usual_spellings_of_a_time_read_alike_beside_any_other(time, zone, o
     reader = PostReader(Reading(posts_timezone="Europe/Madrid"))
     (posts,) = reader.values([{"text": "", "created_at": spelled + zone} for spelled in (time, *other)])
     assert set(posts["created_at"]) == {datetime(2019, 2, 25, 11 if zone else 10, 50, 7, tzinfo=UTC)}
+
+
+@pytest.mark.parametrize("spelling", ["{}T10:00:00", "{} 10:00:00", "{} 10:00:00+00:00"])
+@pytest.mark.parametrize("day", ["01-02-19", "0001-01-01", "2562-02-01"])
+def test_an_unlikely_year_is_not_let_in_by_a_usual_first_row(spelling, day):
+    with pytest.raises(InputError, match="row 1: created_at is"):
+        list(PostReader().values([{"text": "", "created_at": spelling.format(date)} for date in ("2019-02-01", day)]))

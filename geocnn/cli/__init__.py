@@ -39,7 +39,8 @@ def run(*words: str) -> NoReturn:
     # Imports and rows make many objects and no cycles. Looking for some takes a quarter of a short command's time.
     gc.set_threshold(1_000_000)
     codes: list[int] = []
-    # Last of the exit handlers, this spares the tenth of a second that taking the modules apart would cost.
+    # Handlers run last to first, so the libraries' own come before this one, which then ends the process without
+    # the tenth of a second that taking the modules apart would cost. Results and logs are flushed as they are written.
     atexit.register(lambda: codes and os._exit(codes[0]))
     codes.append(main([*words, *sys.argv[1:]]))
     sys.exit(codes[0])

@@ -17,7 +17,7 @@ CLOCK = (
 FILLER = r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|\(.*\)"
 EITHER_ORDER = r"^(\d\d?) (\d\d?) (?:\d\d|\d{4})$"
 ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<between>[T ])\d\d:\d\d:\d\d(?P<fraction>\.\d+)?(?P<zone>Z|\+00:00| UTC)?")
-EARLIEST = np.datetime64("1900")
+EARLIEST, LATEST = np.datetime64("1900"), np.datetime64("2200")
 TWITTER = re.compile(r"\w{3} \w{3} \d\d [\d:]{8} \+0000 \d{4}")
 DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%Y %B %d", "%Y%m%d")
 
@@ -82,9 +82,13 @@ class Clock:
         else:
             return None
         times = text.str.to_datetime(spelling, strict=False, cache=False, time_unit="us")
-        # To %Y, 01-02-19 would be a day in the year 1.
-        if times.null_count() > text.null_count() or ("%d %H" in spelling and np.nanmin(times.to_numpy()) < EARLIEST):
+        if times.null_count() > text.null_count():
             return None
+        # To %Y, 01-02-19 is a day in the year 1. Only an API's spelling is trusted with such a year.
+        if iso and not (iso["between"] == "T" and iso["zone"] in ("Z", "+00:00")):
+            moments = times.to_numpy()
+            if ((moments < EARLIEST) | (moments > LATEST)).any():
+                return None
         times = times.dt.truncate("1s") if iso and iso["fraction"] else times
         return self._localise(times) if iso and not iso["zone"] else times.cast(UTC)
 

@@ -127,7 +127,10 @@ def replacing(path: str | Path) -> Iterator[BinaryIO]:
 def write_table(chunks: Chunks, path: str | Path | None) -> None:
     """Write at least one chunk to `path`, or as CSV to standard output."""
     if path is None or path == "-":
-        _csv(chunks, sys.stdout.buffer)
+        try:
+            _csv(chunks, sys.stdout.buffer)
+        except OSError as error:  # polars drops the error's number
+            raise (BrokenPipeError() if "Broken pipe" in str(error) else error) from None
     else:
         with replacing(path) as file:
             WRITERS[Path(path).suffix.lower()](chunks, file)

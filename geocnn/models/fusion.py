@@ -199,11 +199,9 @@ def holdouts(posts: pl.DataFrame, seed: int) -> Iterator[tuple[np.ndarray, np.nd
 
 
 def _unworded(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A few small landmarks, and at least one, to be known by their visits alone, as are those that `update` adds."""
+    """A few small landmarks, to be known by their visits alone, as are those that `geocnn update` adds."""
     landmarks, sizes = np.unique(labels, return_counts=True)
-    small = (sizes < len(labels) * UNWORDED) | (sizes == sizes.min())
-    draws = np.where(small & (landmarks != AWAY), random.random(len(sizes)), np.inf)
-    return landmarks[(draws < UNWORDED) | (draws == draws.min())]
+    return landmarks[(random.random(len(sizes)) < UNWORDED) & (sizes < len(labels) * UNWORDED)]
 
 
 def _with_gaps(posts: pl.DataFrame, share: float, random: np.random.Generator) -> pl.DataFrame:

@@ -172,11 +172,11 @@ def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs:
         checkpoint = folder / "latest.ckpt"
         steps = range(-(-len(harness.examples["target"]) // model.config.batch_size))
         trainer.fit(harness, steps, [0], ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+    weights = harness.averaged.state_dict()
     if val and trainer.is_global_zero:
         kept = torch.load(folder / "best.ckpt", map_location="cpu", weights_only=True)
-        harness.load_state_dict(kept["state_dict"], strict=False)
-        epochs = kept["epoch"] + 1
-    model.load_state_dict(harness.averaged.state_dict())
+        weights, epochs = {name: kept["state_dict"][f"averaged.{name}"] for name in weights}, kept["epoch"] + 1
+    model.load_state_dict(weights)
     model.cpu().eval()
     return trainer.strategy.broadcast(epochs)
 

@@ -32,7 +32,7 @@ def cell(value: Any) -> str | None:
 
 def text_column(values: list[Any], name: str = "") -> pl.Series:
     """Any values as cells."""
-    if set(map(type, values)) <= {str, NoneType}:
+    if all(issubclass(kind, str | NoneType) for kind in set(map(type, values))):
         with suppress(UnicodeError):
             return pl.Series(name, values, pl.String)
     return pl.Series(name, [value if value is None else cell(value) for value in values], pl.String)

@@ -1,4 +1,4 @@
-"""The table that pooling reads when predicting: [word, slot, filter], in 16 bits."""
+"""The table that pooling reads when predicting: [word, slot, filter], `Compact` or, on a GPU, float16."""
 
 from collections.abc import Callable
 from threading import Lock
