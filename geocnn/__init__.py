@@ -7,7 +7,7 @@ from geocnn.errors import InputError
 if TYPE_CHECKING:
     from geocnn.geotagger import Geotagger
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Geotagger", "InputError"]
 
 

@@ -88,14 +88,17 @@ class Cnn(WordModel):
         else:
             logits = self.output.bias.repeat(len(batch["text"]), 1)
         for name, weight in zip(self.convolutions, weights, strict=True):
-            logits += linear(self.dropout(self._convolved(name, batch[name])), weight)
+            logits += self._branch(name, batch[name], weight)
         return logits
 
-    def _convolved(self, branch: str, posts: Ragged) -> Tensor:
-        if not (len(posts.values) or self.training):  # all are empty, so one stands for all
-            posts = posts[:1]
-        convolution = cast(Convolution, self.convolutions[branch])
-        return convolution(*self.rows_of(branch, posts, partial(convolution.project, self.embedding)))
+    def _branch(self, name: str, posts: Ragged, weight: Tensor) -> Tensor:
+        """Its part of the logits."""
+        if not self.training and len(posts) > 1 and (empty := posts.lengths == 0).sum() > 1:  # one stands for all
+            rows = np.append(empty.argmax(), np.flatnonzero(~empty))
+            return self._branch(name, posts[rows], weight).index_select(0, self.tensor(np.cumsum(~empty) * ~empty))
+        convolution = cast(Convolution, self.convolutions[name])
+        pooled = convolution(*self.rows_of(name, posts, partial(convolution.project, self.embedding)))
+        return linear(self.dropout(pooled), weight)
 
     def _output_parts(self) -> list[Tensor]:
         sizes = [self.pooled] * len(self.convolutions) + [sum(self.one_hots.values())]
