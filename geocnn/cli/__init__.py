@@ -22,7 +22,7 @@ def main(argv: Sequence[str]) -> int:
         from geocnn.cli import commands
 
         getattr(commands, command)(**given)
-        sys.stdout.flush()
+        print(end="", flush=True)  # which, unlike sys.stdout.flush, bears a closed standard output
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
