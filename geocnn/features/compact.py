@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from geocnn.features.compiled import kernel
-from geocnn.features.lanes import LANES, aligned
+from geocnn.features.lanes import aligned, padded
 
 LARGEST = np.iinfo(np.int16).max
 
@@ -22,7 +22,7 @@ class Compact:
     @staticmethod
     def zeros(*shape: int) -> "Compact":
         *outer, columns = shape
-        numbers = aligned(*outer, columns + -columns % LANES, dtype=np.int16)
+        numbers = aligned(*outer, padded(columns), dtype=np.int16)
         return Compact(numbers, np.zeros(shape[0], np.float32), columns)
 
     def put(self, first: int, rows: np.ndarray) -> None:

@@ -1,5 +1,7 @@
 """Everybody's visits, as evidence about a post: where people go, and where they were at about that time."""
 
+from functools import cached_property
+
 import numpy as np
 
 from geocnn.features.compiled import kernel, step
@@ -14,13 +16,18 @@ NOBODY = -2  # the place of a post's own visit, if it has none
 
 class Crowd:
     def __init__(self, visits: Visits) -> None:
-        self._visits, self._tallies, self._timeline = visits, _tallies(visits), _timeline(visits)
+        self._visits = visits
         # Each landmark's share of the visits, the recent ones counting more.
         age = np.where(visits.time == NO_TIME, np.inf, visits.time.max(initial=0) - visits.time.clip(0))
         places = visits.landmarks + 1
         weights = np.bincount(visits.place % places, 0.2 + np.exp(-age / (10 * DAY)), places)[:-1]
         self._popularity = (weights + 1e-6) / (weights.sum() + 1)
         self._by_popularity = np.argsort(-self._popularity, kind="stable")
+
+    @cached_property
+    def _history(self) -> tuple[tuple, tuple]:
+        """Only `features` needs these, whereas every shortlist needs `popular`."""
+        return _tallies(self._visits), _timeline(self._visits)
 
     def popular(self, allowed: np.ndarray, count: int, posts: int) -> Sparse:
         """[post, landmark]: the shares of the most visited, the same for every post."""
@@ -38,15 +45,16 @@ class Crowd:
 
     def features(self, asked: Asked, places: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The visits to each place, [feature, post, place], and to any, [feature, post]."""
+        tallies, timeline = self._history
         own_place = np.where(asked.own >= 0, self._visits.place[asked.own], NOBODY)
-        usual = _usual(self._tallies, asked.codes, own_place, places)
+        usual = _usual(tallies, asked.codes, own_place, places)
 
         # A post from after the history is shown how the history ended, and how long ago that was.
-        times = self._timeline[1][self._timeline[0][-2] :]
+        times = timeline[1][timeline[0][-2] :]
         moment = asked.time.clip(times[0], times[-1]) if len(times) else asked.time
         timed = (asked.time != NO_TIME) & (len(times) > 0)
         in_order = np.flatnonzero(timed)[np.argsort(moment[timed])]
-        here, anywhere = _faded(self._timeline, moment, in_order, own_place, places)
+        here, anywhere = _faded(timeline, moment, in_order, own_place, places)
         ahead = np.log1p(np.abs(asked.time - moment) * timed / HOUR)
         return [*np.log(usual, out=usual), *np.log(here, out=here)], [*np.log(anywhere), timed, ahead]
 

@@ -36,7 +36,7 @@ class Ragged:
         return Ragged(values, self.offsets)
 
     def where(self, keep: np.ndarray) -> "Ragged":
-        return Ragged(*_where(self.values, self.offsets, keep))
+        return self if keep.all() else Ragged(*_where(self.values, self.offsets, keep))
 
     def head(self, most: int) -> "Ragged":
         """The first values of each row."""

@@ -38,7 +38,7 @@ class Sparse:
     @staticmethod
     def counting(columns: Ragged, width: int) -> "Sparse":
         """How often each column stands in each row; a negative one stands for none."""
-        columns = columns if columns.values.min(initial=0) >= 0 else columns.where(columns.values >= 0)
+        columns = columns.where(columns.values >= 0)
         ones = np.ones(len(columns.values), np.float32)
         return Sparse(columns.holding(columns.values.astype(np.int32, copy=False)), ones, width)
 
@@ -57,7 +57,7 @@ class Sparse:
         """From two matrices: the same number of entries in each row."""
         offsets = np.arange(len(columns) + 1) * columns.shape[1]
         matrix = Sparse(Ragged(columns.astype(np.int32).ravel(), offsets), values.astype(np.float32).ravel(), width)
-        return matrix if columns.min(initial=0) >= 0 else matrix.where(matrix.columns.values >= 0)
+        return matrix.where(matrix.columns.values >= 0)
 
     @staticmethod
     def summed(*parts: "Sparse") -> "Sparse":

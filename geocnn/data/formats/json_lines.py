@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from geocnn.data.formats.flat import canonical_names
-from geocnn.data.formats.platforms import PLATFORMS, Platform, platform_of
+from geocnn.data.formats.platforms import PLATFORM_KEYS, Platform, platform_of
 from geocnn.data.formats.records import mapping, paths_of, read_records
 from geocnn.data.schema import Schema
 from geocnn.data.source import LINE, SMALL_BYTES, Source, whole_lines
@@ -18,7 +18,6 @@ from geocnn.threads import threaded_map
 
 TOO_DEEP = "a record is nested deeper than the limit of about 1,000 levels"
 DECODER = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 100 else digits)  # int() has a limit
-PLATFORM_KEYS = {mark.split(".")[0] for platform in PLATFORMS for mark in platform.marks}
 
 
 def read_json_lines(blocks: Iterable[bytes], schema: Schema, source: Source) -> Iterator[pl.DataFrame]:

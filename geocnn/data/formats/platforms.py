@@ -178,6 +178,7 @@ def lookup(record: Any, path: list[str]) -> Any:
 
 
 _MARKS = [(mark.split("."), platform) for platform in PLATFORMS for mark in platform.marks]
+PLATFORM_KEYS = {path[0] for path, _ in _MARKS}  # a record with none of these is no platform's
 
 
 def platform_of(record: Record) -> Platform | None:
@@ -186,7 +187,7 @@ def platform_of(record: Record) -> Platform | None:
 
 def is_flat(names: tuple[str, ...]) -> bool:
     """Whether a record with these fields is a post itself, and in no platform's layout, whatever they hold."""
-    return "text" in names and not any(path[0] in names for path, _ in _MARKS)
+    return "text" in names and PLATFORM_KEYS.isdisjoint(names)
 
 
 def is_notice(record: Record) -> bool:

@@ -15,6 +15,8 @@ class Dropout(nn.Dropout):
     """On a CPU, numpy draws the mask much sooner than torch."""
 
     def forward(self, features: Tensor) -> Tensor:
-        if not (self.training and features.is_cpu):
-            return super().forward(features) if self.training else features
+        if not self.training:
+            return features
+        if not features.is_cpu:
+            return super().forward(features)
         return features * torch.from_numpy(~chance(self.p, *features.shape) * np.float32(1 / (1 - self.p)))
