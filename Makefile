@@ -10,7 +10,7 @@ DATA = $(if $(POSTS),--posts "$(POSTS)" --landmarks "$(LANDMARKS)")
 .PHONY: demo test lint table
 
 demo: $(READY)
-	$(BIN)/python train.py --config cnn_meta.yaml --out runs/demo --overwrite > /dev/null
+	$(BIN)/python train.py --config cnn_meta.yaml --no-refit --out runs/demo --overwrite > /dev/null
 	$(BIN)/python evaluate.py runs/demo
 
 test: $(READY)
@@ -24,7 +24,7 @@ lint: $(READY)
 table: $(READY)
 	for config in $(CONFIGS); do \
 	  case $$config in cnn_prew|cnn_meta) vectors='$(if $(VECTORS),--vectors=$(VECTORS))';; *) vectors=;; esac; \
-	  $(BIN)/geocnn train --config $$config $(DATA) $$vectors $(FLAGS) --out $(RUNS)/$$config --overwrite >&2 || exit; \
+	  $(BIN)/geocnn train --config $$config $(DATA) $$vectors --no-refit $(FLAGS) --out $(RUNS)/$$config --overwrite >&2 || exit; \
 	done
 	$(BIN)/geocnn evaluate $(addprefix $(RUNS)/,$(CONFIGS))
 

@@ -36,8 +36,8 @@ def own_runs(config, settings, seeds, rows):
     for seed in range(seeds):
         with TemporaryDirectory() as folder:
             run = RunFolder(inputs.trained(config, Path(folder, "run"), **settings, seed=seed))
-            val, scored = run.part("val", Outcomes), run.part(rows, Outcomes)
-        yield scored.at_landmarks.truth, scored.at_landmarks.ranked, points_of(run.landmarks), trust(scored, val)
+            scored = run.part(rows, Outcomes)
+        yield scored.at_landmarks.truth, scored.at_landmarks.ranked, points_of(run.landmarks), trust(scored)
 
 
 def line(runs):

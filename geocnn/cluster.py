@@ -1,13 +1,15 @@
 """Prediction over many files on a Dask cluster: a task a file, each running the code of one process."""
 
+import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
 
 import polars as pl
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, wait
 
 from geocnn.config import Answering
 from geocnn.data.posts import PostReader
@@ -15,6 +17,10 @@ from geocnn.data.source import find_files
 from geocnn.errors import InputError
 from geocnn.geotagger import Geotagger
 from geocnn.run_folder import MANIFEST
+
+log = logging.getLogger(__name__)
+
+PATIENCE_S = 60
 
 
 @lru_cache(maxsize=1)
@@ -33,6 +39,21 @@ def _predict_file(
         return error  # raised here, it would fill the worker's log with a traceback
 
 
+def _wait(client: Client, task: Future, scheduler: str) -> None:
+    """Until the task is done, or the cluster has been without a worker for PATIENCE_S."""
+    while not task.done():
+        if not client.nthreads():
+            log.info(f"{scheduler} has no worker; waiting up to {PATIENCE_S} s for one.")
+            try:
+                client.wait_for_workers(1, timeout=PATIENCE_S)
+            except TimeoutError:
+                raise InputError(
+                    f"--scheduler {scheduler}: it has no worker; start `dask worker {scheduler}`"
+                ) from None
+        with suppress(TimeoutError):
+            wait(task, timeout=1)
+
+
 def predict_on(
     scheduler: str, run: str, posts: Sequence[str], reader: PostReader, asked: Answering
 ) -> Iterator[pl.DataFrame]:
@@ -46,6 +67,7 @@ def predict_on(
         raise InputError(f"--scheduler {scheduler}: no Dask scheduler answers there ({error})") from None
 
     def finish(path: str, task: Future) -> pl.DataFrame:
+        _wait(client, task, scheduler)
         try:
             result = task.result()
         except KilledWorker:

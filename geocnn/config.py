@@ -15,6 +15,8 @@ from geocnn.errors import InputError, suggest
 
 SHIPPED = Path(__file__).parent / "configs"
 DEFAULT_CONFIG = "fusion.yaml"
+# The shipped config that holds a model's defaults, where it does not have the model's own name.
+DEFAULTS_OF = {"cnn": "cnn_meta", "mlp": "mlp_bow", "naive_bayes": "mnb_1gram"}
 GLOVE = "glove-twitter-200"
 
 Count = Annotated[int, Meta(ge=1)]
@@ -54,6 +56,11 @@ class Labelling:
         False
     )
 
+    @property
+    def reach(self) -> float:
+        """Metres within which a point alone, without its post's words, earns a label."""
+        return 0 if self.label_by_name else self.radius
+
 
 @dataclass(frozen=True, kw_only=True)
 class Scope:
@@ -74,7 +81,7 @@ class Answering(Scope):
 
     top: Annotated[Count, "landmarks for each post"] = 1
     precision: Annotated[
-        Annotated[float, Meta(gt=0, lt=1)] | None, "answer only where val rows support this, as 0.9"
+        Annotated[float, Meta(gt=0, lt=1)] | None, "answer only where held-out posts support this, as 0.9"
     ] = None
     explain: Annotated[bool, "add the words and fields that most support each answer"] = False
 
@@ -99,6 +106,10 @@ class Data:
     split: Annotated[str, "random, time, user, or a column that holds train, val and test"] = "random"
     folds: Annotated[Count, "cross-validate over this many folds; 1 is a single split"] = 1
     cut_tags: Annotated[bool, "cut venue tags and @mentions from every text"] = False
+    ignore: Annotated[
+        tuple[Literal["user_id", "created_at", "source", "user_location", "has_media"], ...],
+        "fields that the model does not read; one that holds the posts' own places is added",
+    ] = ()
     timezone: Annotated[str | None, "the city's zone, for local hours; by default found from the map"] = None
     demo_size: Annotated[int, Meta(ge=100), "posts in the synthetic demo city"] = 4000
 
@@ -155,7 +166,7 @@ class Training:
     averaging: Annotated[float, Meta(ge=0), "epochs over which the kept weights are averaged; 0 for none"] = 2.0
     devices: Annotated[Count, "GPUs, or without any, processes, that share each batch on each machine"] = 1
     nodes: Annotated[Count, "machines that train together"] = 1
-    refit: Annotated[bool, "after scoring, train the saved model on every row"] = False
+    refit: Annotated[bool, "after scoring, train the saved model on every row; on unless a split is named"] = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,21 +214,39 @@ def split_settings(values: Mapping[str, Any], *kinds: type) -> list[Any]:
 
 
 def load_config(name: str | Path = DEFAULT_CONFIG, **overrides: Any) -> Config:
-    """Read a config file, or the shipped config of that name, and apply `overrides` to it."""
-    shipped = {path.name: path for path in SHIPPED.glob("*.yaml")}
-    path = Path(name) if Path(name).is_file() else shipped.get(f"{str(name).removesuffix('.yaml')}.yaml")
-    if path is None:
-        raise InputError(f"{name}: no such file or shipped config{suggest(str(name), shipped)}")
-    try:
-        values = yaml.safe_load(path.read_bytes()) or {}
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{name}: not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict):
-        raise InputError(f"{name}: expected lines of the form `setting: value`")
-    values = {str(key).replace("-", "_"): value for key, value in values.items()} | overrides
+    """The settings of a config file or a shipped config, over its model's defaults and under `overrides`."""
+    values = _read_yaml(config_path(name, overrides.get("model")), name) | overrides
+    defaults = _defaults_path(values.get("model", Config.model))
+    values = (_read_yaml(defaults, name) if defaults.is_file() else {}) | {"refit": "split" not in values} | values
     if not values.get("posts") and "vectors" not in overrides and values.get("vectors", GLOVE) == GLOVE:
         values["vectors"] = "corpus"  # the demo city's words are invented, so GloVe has none of them
     try:
         return settings(Config, values)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
+
+
+def config_path(name: str | Path, model: str | None = None) -> Path:
+    """The file that `name` stands for. A shipped config gives way to that of another `model`."""
+    if Path(name).is_file() and Path(name).resolve().parent != SHIPPED.resolve():
+        return Path(name)
+    shipped = {path.name: path for path in SHIPPED.glob("*.yaml")}
+    path = Path(name) if Path(name).is_file() else shipped.get(f"{str(name).removesuffix('.yaml')}.yaml")
+    if path is None:
+        raise InputError(f"{name}: no such file or shipped config{suggest(str(name), shipped)}")
+    is_another = model and _defaults_path(model).is_file() and _read_yaml(path, name)["model"] != model
+    return _defaults_path(model) if is_another else path
+
+
+def _defaults_path(model: object) -> Path:
+    return SHIPPED / f"{DEFAULTS_OF.get(str(model), model)}.yaml"
+
+
+def _read_yaml(path: Path, name: str | Path) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(path.read_bytes()) or {}
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{name}: not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{name}: expected lines of the form `setting: value`")
+    return {str(key).replace("-", "_"): value for key, value in values.items()}

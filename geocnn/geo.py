@@ -30,9 +30,20 @@ def nearest(points: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.nda
     return first[index], _arc(chord)
 
 
+def middle(points: np.ndarray) -> np.ndarray:
+    """The one of the points that is nearest to their median, which also holds across the date line."""
+    xyz = cartesian(points)
+    return points[np.linalg.norm(xyz - np.median(xyz, axis=0), axis=1).argmin()]
+
+
+def unwrapped(longitudes: np.ndarray, around: float) -> np.ndarray:
+    """The longitudes within 180 degrees of `around`, so that those across the date line can be compared."""
+    return longitudes - 360 * np.round((longitudes - around) / 360)
+
+
 def timezone_of(points: np.ndarray) -> str:
     """The time zone in the middle of the points."""
     from tzfpy import get_tz
 
-    lat, lon = np.median(points, axis=0)
+    lat, lon = middle(points)
     return get_tz(lon, lat) or "UTC"

@@ -10,8 +10,10 @@ import numpy as np
 import polars as pl
 import torch
 
+from geocnn import geo
 from geocnn.config import Answering, Reading, split_settings
 from geocnn.data.dataset import as_modelled
+from geocnn.data.landmarks import points_of
 from geocnn.data.posts import PostReader
 from geocnn.data.schema import KEPT
 from geocnn.data.scope import allowed_by
@@ -19,7 +21,8 @@ from geocnn.errors import InputError
 from geocnn.explanation import reasons
 from geocnn.models import Model, model_class
 from geocnn.models.base import NONE, Batch
-from geocnn.outcomes import DEPTH, Outcomes
+from geocnn.outcomes import DEPTH, UNLISTED, Outcomes
+from geocnn.precision import HeldOut, groups_of
 from geocnn.ranking import Ranking, chance_of, rank
 from geocnn.run_folder import About, RunFolder
 from geocnn.threads import threaded_map
@@ -45,14 +48,26 @@ class Learned(Generic[Tables]):
         return Learned(model.tables, {name: weight.numpy() for name, weight in model.state_dict().items()})
 
 
+def load_model(folder: RunFolder, part: str = "model") -> Model:
+    kind = model_class(folder.about.config.model)
+    learned = folder.part(part, Learned[kind.Tables])  # type: ignore[name-defined]
+    model = kind(folder.about.config, learned.tables)
+    try:
+        model.load_state_dict({name: torch.from_numpy(array) for name, array in learned.weights.items()})
+    except RuntimeError:
+        raise InputError(f"{folder.path}: the run is damaged (its config does not fit its weights)") from None
+    return model
+
+
 class Geotagger:
     """Ranks a city's landmarks for any post.
 
     >>> Geotagger.load("runs/a").predict("Penguins at feeding time", top=5)
     """
 
-    def __init__(self, model: Model, landmarks: pl.DataFrame, about: About, val: Outcomes | None = None) -> None:
-        self.model, self.landmarks, self.about, self.val = model.eval(), landmarks, about, val
+    def __init__(self, model: Model, landmarks: pl.DataFrame, about: About, held_out: HeldOut | None = None) -> None:
+        self.model, self.landmarks, self.about = model.eval(), landmarks, about
+        self.held_out = held_out or HeldOut.empty()
         self._places = landmarks["id"].alias("landmark_id"), landmarks["name"], landmarks["lat"], landmarks["lon"]
 
     @classmethod
@@ -61,14 +76,7 @@ class Geotagger:
         if device not in ("cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
             raise InputError(f"device: {device!r} is not at hand; it is cpu or, with a GPU, cuda")
         folder = RunFolder(path)
-        kind = model_class(folder.about.config.model)
-        learned = folder.part("model", Learned[kind.Tables])  # type: ignore[name-defined]
-        model = kind(folder.about.config, learned.tables)
-        try:
-            model.load_state_dict({name: torch.from_numpy(array) for name, array in learned.weights.items()})
-        except RuntimeError:
-            raise InputError(f"{path}: the run is damaged (its config does not fit its weights)") from None
-        return cls(model.to(device), folder.landmarks, folder.about, folder.part("val", Outcomes))
+        return cls(load_model(folder).to(device), folder.landmarks, folder.about, folder.part("held_out", HeldOut))
 
     def predict(self, posts: Any, top: int = 1, *, keep: Sequence[str] = (), **options: Any) -> "pd.DataFrame":
         """The `top` landmarks for each post: id, rank, landmark_id, name, lat, lon, probability.
@@ -94,8 +102,10 @@ class Geotagger:
             ranking = self.rank(posts, 1, allowed)
             answers = self._table(posts, ranking, allowed).select("id", "landmark_id", "name", "probability")
             why = self._reasons(posts, ranking, allowed, answering.top)
-            table, threshold = answers[why["row"]].hstack(why.drop("row")), self._threshold(answering.precision)
-            return table if threshold is None else table.filter(ranking.probabilities[why["row"], 0] >= threshold)
+            table = answers[why["row"]].hstack(why.drop("row"))
+            if answering.precision is None:
+                return table
+            return table.filter(self._supported(posts, ranking, allowed)[why["row"]] >= answering.precision)
 
         tables = list(_in_pieces(explained, reader.values(posts), self.model.piece // 32))
         return _to_pandas(tables or [explained(reader.empty())])
@@ -106,7 +116,6 @@ class Geotagger:
         """Predictions for the chunks of `reader`, in order and as soon as each is ready."""
         allowed = allowed_by(asked, self.landmarks)
         top = min(asked.top, self.landmarks.height if allowed is None else int(allowed.sum()))
-        threshold = self._threshold(asked.precision)
 
         def answer(posts: pl.DataFrame) -> pl.DataFrame:
             ranking = self.rank(posts, max(top, DEPTH) if observe else top, allowed)
@@ -121,8 +130,8 @@ class Geotagger:
                 table = table.with_columns(
                     reasons=pl.Series(dtype=pl.String).clear(table.height).scatter(why["row"] * top, why["reasons"])
                 )
-            if threshold is not None:
-                sure = pl.lit(pl.Series(np.repeat(ranking.probabilities[:, 0] >= threshold, top)))
+            if asked.precision is not None:
+                sure = pl.lit(pl.Series(np.repeat(self._supported(posts, ranking, allowed) >= asked.precision, top)))
                 table = table.with_columns(
                     pl.when(sure).then(pl.col("^(landmark_id|name|lat|lon|probability|reasons)$"))
                 )
@@ -147,8 +156,33 @@ class Geotagger:
             [Ranking.empty(top), *_in_pieces(lambda piece: self.rank(piece, top, allowed), [posts], self.model.piece)]
         )
 
-    def _threshold(self, precision: float | None) -> float | None:
-        return self.val.threshold(precision) if precision and self.val else None
+    def score(self, posts: pl.DataFrame, traits: dict[str, np.ndarray], allowed: np.ndarray | None = None) -> Outcomes:
+        """How canonical posts are ranked, beside their true `landmark`."""
+        ranking, truth = self.rank_all(posts, DEPTH, allowed), posts["landmark"].fill_null(UNLISTED).to_numpy()
+        places = np.vstack([points_of(self.landmarks), [np.nan, np.nan]])
+        own = np.where(posts["lat"].is_null().to_numpy()[:, None], places[truth.clip(-1)], points_of(posts))
+        error = geo.distance(own, places[ranking.landmarks[:, 0]])
+        # To two digits, so that a run does not tell where exactly a post was.
+        error = pl.Series(error).round_sig_figs(2).to_numpy().astype(np.float32)
+        supported = self._supported(posts, ranking, allowed)
+        return Outcomes(truth, ranking.landmarks, ranking.probabilities, ranking.elsewhere, supported, error, traits)
+
+    def trial(self, posts: pl.DataFrame) -> HeldOut:
+        """The first answers to labelled posts that the model has not learned from, as `precision` judges by them."""
+        ranking = self.rank_all(posts, 1)
+        right = ranking.landmarks[:, 0] == posts["landmark"].to_numpy()
+        return HeldOut(ranking.probabilities[:, 0], right, *self._kinds(posts), groups_of(posts))
+
+    def _kinds(self, posts: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        posts = as_modelled(posts, self.about.config)
+        return ~self.model.knows_users(posts), self.about.period.days_outside(posts)
+
+    def _supported(self, posts: pl.DataFrame, ranking: Ranking, allowed: np.ndarray | None) -> np.ndarray:
+        """[post]: the highest precision at which its first answer may be given."""
+        # A scope raises probabilities on a premise that no held-out post has tested, so they are judged without it.
+        whole = ranking if allowed is None else self.rank(posts, 1)
+        supported = self.held_out.supported(whole.probabilities[:, 0], *self._kinds(posts))
+        return supported * (whole.landmarks[:, 0] == ranking.landmarks[:, 0])
 
     def _encode(self, posts: pl.DataFrame, allowed: np.ndarray | None) -> Batch:
         posts = as_modelled(posts, self.about.config)
@@ -205,8 +239,7 @@ def _in_pieces(work: Callable[[pl.DataFrame], Result], chunks: Iterable[pl.DataF
     yield from map(work, islice(pieces, 1))
     if (second := next(pieces, None)) is not None:
         threads = torch.get_num_threads()
-        torch.set_num_threads(1)
         try:
-            yield from threaded_map(work, chain([second], pieces))
+            yield from threaded_map(work, chain([second], pieces), initializer=lambda: torch.set_num_threads(1))
         finally:
-            torch.set_num_threads(threads)
+            torch.set_num_threads(threads)  # the workers' setting also became the default of new threads

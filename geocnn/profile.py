@@ -35,8 +35,9 @@ class Profile:
 
 def _telling_words(posts: pl.DataFrame, user_ids: pl.Series) -> dict[int, list[str]]:
     """For each landmark, the words whose users add most to the divergence from the city's usage."""
+    posts = posts.drop_nulls("user_id")  # they may all be one person's
     tokens = tokenize(posts["text"])
-    people = posts.select("landmark", who=pl.col("user_id").fill_null(pl.col("id")).hash())
+    people = posts.select("landmark", who=pl.col("user_id").str.to_lowercase().hash())
     uses = people[tokens.keys.rows].with_columns(word=tokens.words)
     names = pl.concat(
         [user_ids.str.to_lowercase(), tokens.words.filter(tokens.words.str.starts_with("@")).str.slice(1)]

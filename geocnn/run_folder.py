@@ -3,7 +3,9 @@
 run.json             the format version, the config, and the shape of everything else
 landmarks.json       the city's list
 model.safetensors    weights and tables
-val.safetensors      how the val rows were ranked, which sets the bar for --precision
+scored.safetensors   after a refit, the model that the scores are of
+held_out.safetensors first answers to held-out posts, which set the bar for --precision
+val.safetensors      how the val rows were ranked
 test.safetensors     how the test rows were
 profile.safetensors  train posts by landmark and hour
 metrics.csv          a line an epoch
@@ -13,6 +15,8 @@ import json
 import os
 import shutil
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,13 +25,17 @@ import msgspec
 import numpy as np
 import polars as pl
 import safetensors.numpy
+from filelock import FileLock, Timeout
 
 from geocnn import __version__
 from geocnn.config import Config
+from geocnn.data.piles import Pile
 from geocnn.errors import InputError
 from geocnn.outcomes import Calibration
+from geocnn.precision import Period
+from geocnn.upgrade import upgrade
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "run.json"
 LANDMARK_TYPES = {
     "id": pl.String,
@@ -48,7 +56,9 @@ class About:
     calibration: Calibration
     epochs: int
     fingerprint: int  # of the data
-    saw_test: bool  # whether the saved model may have learned from the rows that scored it
+    period: Period  # of the posts that the model was trained on
+    piles: list[Pile]  # points that stand for the whole city
+    updated: bool = False  # since it was scored
     appendix: list[dict[str, Any]] = field(default_factory=list)
 
     @property
@@ -66,6 +76,23 @@ def check_free(path: Path, overwrite: bool) -> None:
             raise InputError(f"{path}: cannot replace the current folder; give another --out")
     elif path.exists() and (path.is_file() or any(path.iterdir()) or path.samefile(".")):
         raise InputError(f"{path}: it exists and is not a run folder; give another --out")
+
+
+@contextmanager
+def reserved(path: Path, overwrite: bool) -> Iterator[None]:
+    """Hold `path` for one run, and refuse it if another process is writing a run there."""
+    check_free(path, overwrite)
+    lock = path.resolve().with_name(f".{path.resolve().name}.lock")
+    try:
+        holder = FileLock(lock, blocking=False).acquire()
+    except Timeout:
+        raise InputError(f"{path}: another process is training a run there; give another --out") from None
+    with holder:
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock.unlink()
 
 
 def save_run(path: Path, about: About, landmarks: pl.DataFrame, parts: dict[str, Any], metrics: str) -> None:
@@ -91,8 +118,11 @@ def save_run(path: Path, about: About, landmarks: pl.DataFrame, parts: dict[str,
                 file.flush()
                 os.fsync(file.fileno())
         if path.exists():
+            shutil.copymode(path, draft)
             path.rename(old)
         draft.rename(path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror})") from None
     finally:
         if old.exists() and not path.exists():
             old.rename(path)
@@ -122,8 +152,13 @@ class RunFolder:
             manifest = json.loads((self.path / MANIFEST).read_bytes())
             newer = manifest["format"] > FORMAT
             if not newer:
-                self.about = msgspec.convert(manifest["about"], About)
-                self._shapes, self._checksums = dict(manifest["parts"]), dict(manifest["crc32"])
+                self._checksums, self._arrays = dict(manifest["crc32"]), {}
+                if manifest["format"] == 1:
+                    self._arrays = {name: self._load(name) for name in ("val", "test")}
+                    upgrade(manifest, self._arrays)
+                self.about, self._shapes = msgspec.convert(manifest["about"], About), dict(manifest["parts"])
+        except InputError:
+            raise
         except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
             raise self._damaged(MANIFEST, str(error)) from None
         if newer:
@@ -140,8 +175,14 @@ class RunFolder:
             raise self._damaged(name, "it has changed since it was saved")
         return content
 
+    def _load(self, name: str) -> dict[str, np.ndarray]:
+        return safetensors.numpy.load(self.read(f"{name}.safetensors"))
+
+    def __contains__(self, part: str) -> bool:
+        return part in self._shapes
+
     def part(self, name: str, kind: Any) -> Any:
-        arrays = safetensors.numpy.load(self.read(f"{name}.safetensors"))
+        arrays = self._arrays.get(name) or self._load(name)
         try:
             return msgspec.convert(self._shapes[name], kind, dec_hook=lambda _, key: arrays[key], str_keys=True)
         except (KeyError, msgspec.ValidationError) as error:

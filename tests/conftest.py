@@ -37,6 +37,7 @@ SMALL = [
     "10",
     "--batch-size",
     "32",
+    "--no-refit",
 ]
 
 

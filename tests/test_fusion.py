@@ -143,8 +143,8 @@ def test_trust_metrics():
     confidence = np.array([0.95] * 20 + [0.55] * 10, np.float32)
     truth = np.array([0] * 19 + [1] + [0] * 3 + [1] * 3 + [AWAY] * 4)
     elsewhere = np.random.default_rng(0).integers(5, size=30) / 100
-    outcomes = Outcomes(truth, np.zeros((30, 1), int), confidence[:, None], elsewhere, {})
-    found = trust(outcomes, outcomes)
+    outcomes = Outcomes(truth, np.zeros((30, 1), int), confidence[:, None], elsewhere, confidence - 0.04, None, {})
+    found = trust(outcomes)
     assert found["calibration_error"] == pytest.approx(0.25 / 3)
     assert (found["coverage@90"], found["precision@90"], found["coverage@95"]) == (pytest.approx(2 / 3), 0.95, 0)
     assert found["elsewhere_auroc"] == pytest.approx(roc_auc_score(truth == AWAY, elsewhere))
@@ -161,7 +161,7 @@ def test_precision_leaves_doubtful_posts_blank(trained, city):
     )
     assert sure["id"].unique().tolist() == every["id"].unique().tolist()
     best = every[every["rank"] == 1].set_index("id")["probability"]
-    assert best[blank["id"]].max() < best.drop(blank["id"]).min()
+    assert best[blank["id"]].median() < 0.5 <= best.drop(blank["id"]).min()
     explained = set(tagger.explain(posts)["id"])
     assert set(tagger.explain(posts, precision=0.8)["id"]) == explained - set(blank["id"]) != explained
 

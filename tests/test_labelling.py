@@ -8,11 +8,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from geocnn.config import Config, Labelling
+from geocnn import geo
+from geocnn.config import Config, Labelling, Scope
 from geocnn.data.dataset import load_dataset
 from geocnn.data.labels import label
-from geocnn.data.landmarks import read_landmarks
+from geocnn.data.landmarks import points_of, read_landmarks
 from geocnn.data.posts import PostReader
+from geocnn.data.scope import allowed_by
 from tests.conftest import SHARED, needs_shared
 
 LIST = "id,name,lat,lon,category\n1,Old Hall,-41.27,173.28,Civic\n2,Bean Barn,-41.28,173.29,Cafe\n"
@@ -197,3 +199,19 @@ def test_a_split_column(write, geocnn):
     for parts, cause in ((["train", "tset"], "'tset'"), (["train", "val"], "no labelled test rows")):
         files = config(*parts)
         geocnn("train", "--posts", *files["posts"], "--landmarks", files["landmarks"], "--split", "part").refused(cause)
+
+
+def test_a_pile_that_has_landmark_ids_is_mentioned(geocnn, write):
+    rows = "".join(f"hi,u{n},-41.27045,173.28012,1\n" for n in range(30))
+    posts = write("posts.csv", "text,user_id,lat,lon,landmark_id\n" + rows)
+    account = geocnn("label", posts, "--landmarks", write("list.csv", LIST)).err
+    assert "30 labelled" in account and "(-41.27045, 173.28012): 30 posts keep their landmark_id" in account
+
+
+def test_a_town_on_the_date_line(write):
+    ring = [[179.99, -16.8], [-179.97, -16.8], [-179.97, -16.82], [179.99, -16.8]]
+    shapes = [{"coordinates": [179.98, -16.8]}, {"coordinates": [ring]}]
+    landmarks = read_landmarks(write("list", json.dumps({"features": [{"geometry": shape} for shape in shapes]})))
+    assert landmarks["lon"].to_list() == pytest.approx([179.98, -179.99])
+    assert geo.timezone_of(points_of(landmarks)) == "Pacific/Fiji"
+    assert allowed_by(Scope(area=(-17, 179, -16, -179)), landmarks).all()

@@ -7,7 +7,6 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -219,16 +218,6 @@ def test_a_bad_table_is_named(table, words, planted, geocnn):
     geocnn("train", "--config", "vit", *planted(**table)).refused(*words)
 
 
-def test_a_check_in_that_is_a_post_over_again_is_no_evidence(city, files, tmp_path):
-    write_table([city.posts.select("user_id", "created_at", landmark_id=pl.lit("L1"))], tmp_path / "checkins.csv")
-    config = Config(
-        posts=(str(files / "posts.csv"),),
-        landmarks=str(files / "landmarks.csv"),
-        checkins=str(tmp_path / "checkins.csv"),
-    )
-    assert load_dataset(config).checkins.is_empty()
-
-
 def test_a_time_split_hides_later_check_ins():
     config = Config(split="time", demo_size=500)
     whole = load_dataset(config)
@@ -346,28 +335,3 @@ def test_answers_and_scores_can_be_confined(config, trained, city, geocnn):
     assert 0 < chain["posts"] < whole["posts"] and chain["accuracy@5"] == spot["accuracy@1"] == 1
     with pytest.raises(InputError, match="Bean Barn"):
         tagger.predict("a", chain="Been Barn")
-
-
-@pytest.mark.parametrize("config", ["vit", "fusion"])
-def test_update_adds_a_venue_and_its_visitors(config, trained, geocnn, write, tmp_path):
-    venues = write("new.csv", "name,lat,lon\nHarbour Kiosk,-41.1,173.1\n")
-    rows = [f"2024-03-0{day},newcomer,,-41.1,173.1\n" for day in range(1, 7)]
-    posts = write("posts.csv", "date,user_id,text,lat,lon\n" + "".join(rows))
-    checkins = write("checkins.csv", "user_id,landmark_id,created_at\nnewcomer,1,2024-03-01T10:00:00Z\n")
-    flags = ["--landmarks", venues, "--posts", posts, "--checkins", checkins]
-    assert geocnn("update", trained(config), *flags, "--out", tmp_path / "b").code == 0
-    write("posts.csv", "date,user_id,text,lat,lon\n" + "".join(rows[1:]))  # the same posts, on other rows
-    assert geocnn("update", tmp_path / "b", *flags, "--out", tmp_path / "c").code == 0
-    post = {"text": "here again with some friends for a little while", "user_id": "newcomer", "date": "2024-03-07"}
-    once, twice = (Geotagger.load(tmp_path / run).predict(post, top=3) for run in "bc")
-    assert once["name"][0] == "Harbour Kiosk"
-    pd.testing.assert_frame_equal(once, twice)
-    assert (tmp_path / "b/model.safetensors").read_bytes() == (tmp_path / "c/model.safetensors").read_bytes()
-    moved = write("moved.csv", "id,lat,lon\nL1,-41.2,173\n")
-    geocnn("update", trained(config), "--landmarks", moved, "--out", tmp_path / "d").refused("moved.csv", "'L1'")
-
-
-def test_a_softmax_cannot_be_updated(trained, geocnn, files, tmp_path):
-    geocnn("update", trained("mnb_1gram"), "--posts", files / "posts.csv", "--out", tmp_path / "b").refused(
-        "vit and fusion"
-    )

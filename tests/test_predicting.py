@@ -15,6 +15,7 @@ from geocnn.config import Answering
 from geocnn.data.posts import PostReader
 from geocnn.data.writing import write_table
 from tests.conftest import CONFIGS
+from tests.samples import FORMATS, POSTS, v1
 
 
 @pytest.fixture(scope="module")
@@ -211,3 +212,31 @@ def test_metrics_count_an_untrained_landmark_as_a_miss(geocnn, write, tmp_path):
     others = write("others.csv", "text,landmark_id\nx,a\nx,new\nx,\n")
     (result,) = json.loads(geocnn("evaluate", tmp_path / "run", "--json", "--posts", others).out)
     assert (result["posts"], result["accuracy@1"]) == (2, 0.5)
+
+
+@pytest.mark.parametrize("copies", [1, 100])
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_kept_name_is_the_canonical_column_or_an_error(name, copies, geocnn, trained, write, tmp_path):
+    flags = ["predict", trained("mnb_1gram"), write("posts", FORMATS[name][0](POSTS * copies))]
+    geocnn(*flags, "--keep", "text", "created_at", "--out", tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet").select("text", "created_at").rows() == [
+        (post["text"], f"{post['created_at']:%FT%TZ}") for post in POSTS * copies
+    ]
+    geocnn(*flags, "--keep", "txet").refused("'txet'")
+
+
+def test_a_kept_field_may_be_null_in_every_post(tagger):
+    found = tagger.predict(v1(POSTS[0]) | {"place": None}, keep=["place", "place.name"])
+    assert found[["place", "place.name"]].isna().all(axis=None)
+
+
+def test_a_post_from_no_landmark_gets_no_pin(geocnn, trained, files, tmp_path):
+    geocnn("predict", trained("fusion"), files / "posts.csv", "--top", 2, "--out", tmp_path / "out.geojson")
+    features = json.loads((tmp_path / "out.geojson").read_text())["features"]
+    away = [first["properties"]["p_elsewhere"] > first["properties"]["probability"] for first in features[::2]]
+    assert 0 < sum(away) < len(away)
+    assert (
+        [one["geometry"] is None for one in features[::2]]
+        == [one["geometry"] is None for one in features[1::2]]
+        == away
+    )

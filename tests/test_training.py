@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from geocnn import Geotagger, InputError
+from geocnn.config import load_config
 from geocnn.data.posts import PostReader
 from geocnn.data.writing import write_table
 from geocnn.training.harness import Harness
@@ -88,14 +89,28 @@ def test_nothing_is_overwritten_unasked(geocnn, data_flags, trained, tmp_path, w
     assert Geotagger.load(run).about.name == "mnb_2gram"
 
 
-def test_refit_keeps_the_scores_and_learns_the_test_rows(geocnn, data_flags, files, trained, tmp_path):
-    geocnn("train", "--config", "mlp_bow", *data_flags, "--refit", "--out", tmp_path / "run")
-    plain, refit = json.loads(geocnn("evaluate", trained("mlp_bow"), tmp_path / "run", "--json").out)
-    assert refit["accuracy@1"] == plain["accuracy@1"]
-    plain, refit = json.loads(
-        geocnn("evaluate", trained("mlp_bow"), tmp_path / "run", "--json", "--posts", files / "posts.csv").out
-    )
+def test_without_a_named_split_the_saved_model_learns_every_row(geocnn, data_flags, files, trained, tmp_path):
+    flags = ["train", "--config", "mlp_bow", *data_flags[:-1]]
+    geocnn(*flags, "--out", tmp_path / "refit")
+    geocnn(*flags, "--split", "random", "--out", tmp_path / "named")
+    runs = trained("mlp_bow"), tmp_path / "named", tmp_path / "refit"
+    for scope in ([], ["--chain", "Bean Barn"]):
+        plain, named, refit = (run | {"run": ""} for run in json.loads(geocnn("evaluate", *runs, "--json", *scope).out))
+        assert plain == named == refit
+    plain, named, refit = json.loads(geocnn("evaluate", *runs, "--json", "--posts", files / "posts.csv").out)
+    assert refit["learned_posts"] == refit["posts"] > named["learned_posts"] == plain["learned_posts"]
     assert refit["accuracy@1"] > plain["accuracy@1"] + 0.05
+
+
+def test_each_model_has_its_own_defaults(write):
+    assert load_config(model="cnn") == load_config("cnn_meta") == load_config(write("a.yaml", "model: cnn"))
+    assert load_config(write("a.yaml", "model: fusion")) == load_config("fusion")
+    assert load_config(write("a.yaml", "model: fusion\nepochs: 3"), model="mlp") == load_config("mlp_bow", epochs=3)
+
+
+def test_fusion_bears_label_smoothing(geocnn, data_flags, tmp_path):
+    geocnn("train", *data_flags, "--label-smoothing", 0.2, "--epochs", 1, "--out", tmp_path / "run")
+    assert 0 < pl.read_csv(tmp_path / "run/metrics.csv")["loss"][0] < 10
 
 
 FIELDS = {

@@ -4,6 +4,7 @@ import atexit
 import gc
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -38,6 +39,7 @@ def run(*words: str) -> NoReturn:
     """Be the whole process: run `words` and the process's own arguments."""
     # Imports and rows make many objects and no cycles. Looking for some takes a quarter of a short command's time.
     gc.set_threshold(1_000_000)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are cleared away
     codes: list[int] = []
     # Handlers run last to first, so the libraries' own come before this one, which then ends the process without
     # the tenth of a second that taking the modules apart would cost. Results and logs are flushed as they are written.

@@ -18,6 +18,7 @@ from geocnn.config import (
     NetworkFiles,
     Reading,
     Scope,
+    config_path,
     load_config,
     split_settings,
 )
@@ -33,18 +34,19 @@ log = logging.getLogger(__name__)
 def train(
     config: str = DEFAULT_CONFIG, out: str | None = None, resume: bool = False, overwrite: bool = False, **flags: Any
 ) -> None:
-    chosen, name = load_config(config, **flags), Path(config).stem
+    chosen, name = load_config(config, **flags), config_path(config, flags.get("model")).stem
     if out is None:
         names = (f"runs/{name}" if number == 1 else f"runs/{name}-{number}" for number in count(1))
         out = next(path for path in names if overwrite or not Path(path).exists())
     find_files(chosen.posts)  # a misspelt name should not wait for Lightning to load
 
-    from geocnn.training.pipeline import is_chief, train
+    from geocnn.training.pipeline import train
+    from geocnn.training.processes import is_chief
 
-    if not is_chief():
+    if not is_chief(chosen):
         logging.getLogger("geocnn").setLevel(logging.ERROR)
     train(chosen, name, Path(out).expanduser(), resume=resume, overwrite=overwrite)
-    if is_chief():
+    if is_chief(chosen):
         evaluate([out], style="brief")
         log.info(f"\nSaved {out}. Next: geocnn predict {shlex.quote(out)} YOUR_POSTS --top 5")
 

@@ -12,7 +12,7 @@ MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"]
 NO = ["false", "f", "no", "n", "0", "0.0", "[]"]
 ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+?[12]\d$"  # what a spreadsheet leaves of a long id
 NUMBER = r"[-+−]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
-
+A_PLACE = r"""^\[?\{\s*['"]|^\w+\(\w+=|\d[.,]\d{2,}[^\d]{1,16}\d{1,3}[.,]\d{2,}"""  # JSON, a Python object, or a point
 
 FEW = 32  # cells that Python looks through sooner than polars starts on them
 UNTIDY = r"(?i)^\s|\s$|^(?:" + "|".join(map(re.escape, MISSING)) + ")$"
@@ -61,6 +61,11 @@ class Cells:
             return text
         text = text.str.strip_chars()
         return _blank(text, text.str.len_bytes() == 0)
+
+    def profile_location(self, column: str) -> pl.Series:
+        """What users typed of where they live. A record or a point there is the post's own place, and is left out."""
+        text = self.words(column)
+        return _blank(text, text.str.contains(A_PLACE)) if column in self and may_have(text, A_PLACE) else text
 
     def value(self, column: str) -> pl.Series:
         """A cell that is not free text, so that NA and its like mean missing."""

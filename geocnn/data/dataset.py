@@ -3,7 +3,7 @@
 import logging
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -14,6 +14,7 @@ from geocnn.data.demo import demo_city
 from geocnn.data.labels import CHECK_IN, ELSEWHERE, REPEATED, REPOST, label
 from geocnn.data.landmarks import points_of, read_landmarks
 from geocnn.data.network import Network, read_tables
+from geocnn.data.piles import Pile
 from geocnn.data.posts import PostReader
 from geocnn.data.splits import PARTS, RULES, assign_folds, assign_split
 from geocnn.data.venue_tags import without_tags
@@ -22,6 +23,7 @@ from geocnn.errors import InputError
 log = logging.getLogger(__name__)
 
 AWAY = -2  # in place of a landmark, for a post from somewhere else
+SAME_MOMENT = "10m"  # within which a user's check-in and post are one event, sent to two services
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Dataset:
     landmarks: pl.DataFrame
     timezone: str
     network: Network = field(default_factory=Network)
+    piles: Sequence[Pile] = ()
 
     @property
     def labelled(self) -> pl.DataFrame:
@@ -57,6 +60,9 @@ class Dataset:
     def fingerprint(self) -> int:
         return zlib.crc32(self.posts.write_csv().encode() + self.landmarks.write_csv().encode())
 
+    def as_modelled(self, config: Config) -> "Dataset":
+        return replace(self, posts=as_modelled(self.posts, config))
+
     def part(self, split: str) -> "Dataset":
         return replace(self, posts=self.posts.filter(pl.col("split") == split))
 
@@ -81,10 +87,12 @@ class Dataset:
 
     def until(self, end: object) -> "Dataset":
         """Without the check-ins that were still to come at `end`."""
-        past = self.network["checkins"].filter(
-            ~(pl.col("created_at") > pl.lit(end, pl.Datetime("us", "UTC"))).fill_null(False)
+        is_later = (pl.col("created_at") > pl.lit(end, pl.Datetime("us", "UTC"))).fill_null(False)
+        return replace(
+            self,
+            posts=self.posts.filter(~(is_later & (pl.col("fate") == CHECK_IN))),
+            network=self.network.replacing(checkins=self.network["checkins"].filter(~is_later)),
         )
-        return replace(self, network=self.network.replacing(checkins=past))
 
 
 def load_dataset(config: Config) -> Dataset:
@@ -116,17 +124,20 @@ def assemble(
     config: Config,
     files: str,
     passed_over: Counter[str],
+    piles: Sequence[Pile] = (),
 ) -> Dataset:
     """Label canonical posts, and join them with the network."""
-    labelled = label(posts, landmarks, config, files)
+    labelled = label(posts, landmarks, config, files, piles)
     if posts.height or passed_over:
         log.info(labelled.account(passed_over))
     posts = labelled.posts.filter(~pl.col("fate").is_in([REPOST, REPEATED]))
     network = Network.of(tables, landmarks)
     # A check-in or tip that is one of the posts over again would give that post's label away.
     posted = posts.filter(pl.col("fate") != CHECK_IN)
+    if config.foursquare_as_checkins:
+        posts = posts.filter((pl.col("fate") != CHECK_IN) | ~_at_the_moment_of(posts, posted))
     network = network.replacing(
-        checkins=network["checkins"].join(posts, on=["user_id", "created_at"], how="anti", maintain_order="left"),
+        checkins=network["checkins"].filter(~_at_the_moment_of(network["checkins"], posts)),
         tips=network["tips"].join(
             posted.with_columns(pl.col("text").str.strip_chars()),
             on=["landmark", "text"],
@@ -135,9 +146,26 @@ def assemble(
         ),
     )
     timezone = config.timezone or geo.timezone_of(points_of(landmarks))
-    return Dataset(as_modelled(posts, config), landmarks, timezone, network)
+    return Dataset(as_modelled(posts, config), landmarks, timezone, network, labelled.piles)
+
+
+def _at_the_moment_of(checkins: pl.DataFrame, posts: pl.DataFrame) -> pl.Series:
+    """Whether each check-in lies within SAME_MOMENT of one of its user's posts."""
+    is_close = pl.repeat(False, checkins.height, eager=True)
+    if checkins.is_empty():
+        return is_close
+    asked, moments = (
+        table.select("user_id", "created_at").with_row_index(name).drop_nulls().sort("created_at")
+        for table, name in ((checkins, "checkin"), (posts, "post"))
+    )
+    pairs = asked.join_asof(
+        moments, on="created_at", by="user_id", strategy="nearest", tolerance=SAME_MOMENT, check_sortedness=False
+    )
+    return is_close.scatter(pairs.drop_nulls("post")["checkin"], True)
 
 
 def as_modelled(posts: pl.DataFrame, config: Config) -> pl.DataFrame:
     """Posts as a model of this config reads them, in training and ever after."""
+    if config.ignore:
+        posts = posts.with_columns(posts[field].clear(posts.height) for field in config.ignore)
     return posts.with_columns(without_tags(posts["text"])) if config.cut_tags else posts

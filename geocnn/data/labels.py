@@ -1,6 +1,7 @@
 """Which landmark each post belongs to, and an account of those that get none."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,10 @@ import polars as pl
 
 from geocnn import geo
 from geocnn.config import Labelling
-from geocnn.data.cells import ROUNDED
 from geocnn.data.landmarks import index_of, points_of
 from geocnn.data.name_match import named_venues
 from geocnn.data.piles import Pile, city_piles
+from geocnn.data.repeats import repeated
 from geocnn.data.venue_tags import from_foursquare
 from geocnn.errors import InputError
 
@@ -20,7 +21,7 @@ NOWHERE_NEAR_M = 50_000
 # What becomes of a post.
 LABELLED = "labelled"
 REPOST = "repost"
-REPEATED = "repeated (same id and text)"
+REPEATED = "repeats another post"
 UNLISTED = "landmark_id is not in the list"
 NO_POINT = "no coordinates"
 ON_PILE = "on a point that stands for the whole city"
@@ -33,17 +34,20 @@ FATES = pl.Enum([LABELLED, REPOST, REPEATED, UNLISTED, NO_POINT, ON_PILE, ELSEWH
 @dataclass(frozen=True)
 class Labelled:
     posts: pl.DataFrame  # canonical, with `landmark` (a row of the list, or null) and `fate`
-    piles: list[Pile]
+    piles: list[Pile]  # those found before, and those among these posts
 
     def account(self, passed_over: Counter[str]) -> str:
         """A few lines in which every row of the input is counted once."""
         posts = self.posts
         fates = Counter(dict(posts["fate"].value_counts().iter_rows())) + passed_over
         lines = [f"{fates.total():>9,} rows read", f"{fates.pop(LABELLED, 0):>9,} labelled"]
+        lines += self._pile_lines(LABELLED, "keep their landmark_id, though the point stands for the whole city: ")
+        if away := fates.pop(ELSEWHERE, 0):
+            lines.append(f"{away:>9,} {ELSEWHERE}: scored, and fusion learns from them what that looks like")
         for fate, count in sorted(fates.items(), key=lambda item: (-item[1], item[0])):
             lines.append(f"{count:>9,} left out: {fate}")
             if fate == ON_PILE:
-                lines += [f"{'':12}({pile.lat}, {pile.lon}): {pile.posts:,} posts, {pile.cause}" for pile in self.piles]
+                lines += self._pile_lines(ON_PILE, "")
         filled = {"text": posts["text"] != "", "coordinates": posts["lat"].is_not_null()}
         filled |= {
             name: posts[name].is_not_null()
@@ -52,14 +56,13 @@ class Labelled:
         shares = ", ".join(f"{name} {has.sum() / max(1, len(has)):.0%}" for name, has in filled.items())
         return "\n".join([*lines, f"Fields: {shares}"])
 
-
-def _repeated(posts: pl.DataFrame) -> pl.Series:
-    if posts["id"].hash().n_unique() == posts.height:
-        return pl.repeat(False, posts.height, eager=True)
-    # Different posts share an id that a spreadsheet has rounded, so there the author and time must agree too.
-    rounded = pl.col("id").str.contains(rf"{ROUNDED}|^\d{{13,}}000$")
-    identity = pl.struct("id", "text", pl.when(rounded).then(pl.col("user_id", "created_at", "lat")))
-    return posts.select(~identity.is_first_distinct()).to_series()
+    def _pile_lines(self, fate: str, remark: str) -> list[str]:
+        sizes = ((pile, self.posts.filter(fate=fate, lat=pile.lat, lon=pile.lon).height) for pile in self.piles)
+        return [
+            f"{'':12}({pile.lat}, {pile.lon}): {size:,} posts{' ' if remark else ', '}{remark}{pile.cause}"
+            for pile, size in sizes
+            if size
+        ]
 
 
 def _check_overlap(points: np.ndarray, metres: np.ndarray, targets: np.ndarray, files: str) -> None:
@@ -72,9 +75,14 @@ def _check_overlap(points: np.ndarray, metres: np.ndarray, targets: np.ndarray, 
         )
 
 
-def label(posts: pl.DataFrame, landmarks: pl.DataFrame, rule: Labelling, files: str = "posts") -> Labelled:
-    """Label posts: by their own landmark_id, or else by their coordinates. `files` is for messages."""
-    posts = posts.with_columns(landmark=index_of(posts["landmark_id"], landmarks), repeated=_repeated(posts))
+def label(
+    posts: pl.DataFrame, landmarks: pl.DataFrame, rule: Labelling, files: str = "posts", piles: Sequence[Pile] = ()
+) -> Labelled:
+    """Label posts: by their own landmark_id, or else by their coordinates.
+
+    `files` is for messages. `piles` are a run's city-centre points, which a few new posts would not reveal.
+    """
+    posts = posts.with_columns(landmark=index_of(posts["landmark_id"], landmarks), repeated=repeated(posts))
     located = posts.with_row_index("row").filter(pl.col("lat").is_not_null())
     points, targets = points_of(located), points_of(landmarks)
     nearest, metres = geo.nearest(points, targets)
@@ -83,7 +91,8 @@ def label(posts: pl.DataFrame, landmarks: pl.DataFrame, rule: Labelling, files: 
     located = located.with_columns(nearest=nearest, metres=metres, name=landmarks["name"].gather(nearest))
     unlabelled = located.filter(pl.col("landmark_id").is_null())
     near = unlabelled.filter(pl.col("metres") <= rule.radius)
-    piles = [] if rule.keep_piles else city_piles(near.filter(~pl.col("repeated") & ~pl.col("is_repost")), located)
+    if not rule.keep_piles:
+        piles = city_piles(located.filter(~pl.col("repeated") & ~pl.col("is_repost")), rule.radius, piles)
     on_pile = pl.any_horizontal(False, *((pl.col("lat") == pile.lat) & (pl.col("lon") == pile.lon) for pile in piles))
     is_near = pl.repeat(False, posts.height, eager=True).scatter(near["row"], True)
     if rule.label_by_name:
@@ -100,7 +109,7 @@ def label(posts: pl.DataFrame, landmarks: pl.DataFrame, rule: Labelling, files: 
         LABELLED: pl.col("landmark").is_not_null(),
         UNLISTED: pl.col("landmark_id").is_not_null(),
         NO_POINT: pl.col("lat").is_null(),
-        ON_PILE: on_pile,
+        ON_PILE: on_pile & is_near,
         UNNAMED: pl.lit(is_near),
         ELSEWHERE: pl.lit(True),
     }
@@ -108,4 +117,4 @@ def label(posts: pl.DataFrame, landmarks: pl.DataFrame, rule: Labelling, files: 
         landmark_id=posts["landmark_id"].fill_null(landmarks["id"].gather(landmark)),
         fate=pl.coalesce(pl.when(holds).then(pl.lit(fate, FATES)) for fate, holds in causes.items()),
     )
-    return Labelled(posts.drop("repeated"), piles)
+    return Labelled(posts.drop("repeated"), list(piles))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from geocnn import geo
 from geocnn.data.cells import Cells
 from geocnn.data.formats.detect import read_cells
 from geocnn.data.formats.records import read_records
@@ -58,7 +59,9 @@ def _features(content: bytes, source: Source) -> Iterator[tuple[int, dict[str, A
     for number, feature in enumerate(features, 1):
         try:
             corners = np.array(list(_positions(feature["geometry"]["coordinates"])), float)
+            corners[:, 0] = geo.unwrapped(corners[:, 0], corners[0, 0])
             lon, lat = (corners.min(axis=0) + corners.max(axis=0)) / 2  # of a building or park, the middle
+            lon = geo.unwrapped(lon, 0) if abs(corners[0, 0]) <= 180 else lon
             own = {"id": feature["id"]} if feature.get("id") is not None else {}
             yield (
                 number,

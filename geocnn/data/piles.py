@@ -6,6 +6,7 @@ the pile is the best of labels. When it is the city, the landmark beside it has 
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -24,7 +25,6 @@ ON_THE_SPOT_M = 25
 class Pile:
     lat: float
     lon: float
-    posts: int
     cause: str
 
 
@@ -51,7 +51,7 @@ class _Town:
         return len(name) > 1 and mentions.sum() >= max(3, WIDESPREAD_SHARE * len(mentions))
 
 
-def _cause(pile: dict, town: _Town, total: int) -> str | None:
+def _cause(pile: dict, town: _Town, total: int, radius: float) -> str | None:
     """Why the pile is not at its nearest landmark, or None if it may well be."""
     lat, lon, texts, name = pile["lat"], pile["lon"], pile["text"], _words(pile["name"])
     tags = Counter(tag for tag in venue_tag(texts) if tag and "…" not in tag)
@@ -61,12 +61,11 @@ def _cause(pile: dict, town: _Town, total: int) -> str | None:
         if " in " in place or len(_words(place) & name) > len(name) / 2:  # "Venue in Town", or this landmark
             return None
         # "Melbourne", or an address that does not go on to name the town, as "Pier 9, Melbourne" does.
-        is_town = town.is_widespread(place, lat, lon) or (
-            bool(within) and not any(town.is_widespread(part, lat, lon) for part in within)
-        )
+        is_address = bool(within) and not any(town.is_widespread(part, lat, lon) for part in within)
+        is_town = town.is_widespread(place, lat, lon) or (is_address and pile["metres"] <= radius)
         return f"tagged {tag!r}" if is_town else None
     rounded = round(lat, 3) == lat and round(lon, 3) == lon  # a grid makes piles of its own
-    if rounded or pile["metres"] <= ON_THE_SPOT_M or pile["posts"] < LARGE_SHARE * total:
+    if rounded or not ON_THE_SPOT_M < pile["metres"] <= radius or pile["posts"] < LARGE_SHARE * total:
         return None
     own_words = [word for word in name if len(word) > 3 and not town.is_widespread(word, lat, lon)]
     named = texts.str.to_lowercase().str.contains_any(own_words).sum() if own_words else 0
@@ -75,21 +74,18 @@ def _cause(pile: dict, town: _Town, total: int) -> str | None:
     )
 
 
-def city_piles(posts: pl.DataFrame, located: pl.DataFrame) -> list[Pile]:
-    """The piles to leave unlabelled among `posts`, which have their nearest landmark's `name` and `metres`.
-
-    `located` is every post that has a point.
-    """
+def city_piles(posts: pl.DataFrame, radius: float, known: Sequence[Pile] = ()) -> list[Pile]:
+    """The `known` piles, and any more among `posts`, which have their nearest landmark's `name` and `metres`."""
     crowded = posts.filter(pl.len().over("lat", "lon") >= MIN_POSTS)
     users = pl.col("user_id").drop_nulls().n_unique() + pl.col("user_id").null_count()
     piles = crowded.group_by("lat", "lon").agg(
         pl.col("text").head(2000), pl.col("name", "metres").first(), posts=pl.len(), users=users
     )
     piles = piles.filter(pl.col("users") >= MIN_USERS).sort("posts", "lat", "lon", descending=True)
-    if piles.is_empty():
-        return []
-    town, found = _Town(located), []
-    for pile, texts in zip(piles.drop("text").iter_rows(named=True), piles["text"], strict=True):
-        if cause := _cause(pile | {"text": texts}, town, located.height):
-            found.append(Pile(pile["lat"], pile["lon"], pile["posts"], cause))
-    return found
+    found = {(pile.lat, pile.lon): pile for pile in known}
+    if piles.height:
+        town = _Town(posts)
+        for pile, texts in zip(piles.drop("text").iter_rows(named=True), piles["text"], strict=True):
+            if cause := _cause(pile | {"text": texts}, town, posts.height, radius):
+                found.setdefault((pile["lat"], pile["lon"]), Pile(pile["lat"], pile["lon"], cause))
+    return list(found.values())

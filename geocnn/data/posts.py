@@ -19,6 +19,7 @@ from geocnn.data.schema import KEPT, POST_TYPES, POSTS, Schema
 from geocnn.data.source import LINE, Source, find_files
 from geocnn.data.times import Clock
 from geocnn.errors import InputError
+from geocnn.threads import refuse_fork
 
 
 def _canonical(cells: Cells, clock: Clock, schema: Schema) -> pl.DataFrame:
@@ -33,16 +34,23 @@ def _canonical(cells: Cells, clock: Clock, schema: Schema) -> pl.DataFrame:
         "created_at": clock.read(cells),
         "text": unescaped(text),
         "source": _app_name(source) if "source" in cells else source,
-        "user_location": cells.words("user_location"),
+        "user_location": cells.profile_location("user_location"),
         "has_media": cells.flag("has_media"),
         "is_repost": is_repost | cells.flag("is_repost").fill_null(False) if "is_repost" in cells else is_repost,
         "lat": lat,
         "lon": lon,
         "landmark_id": cells.identifier("landmark_id"),
     }
-    for column in (KEPT + name for name in schema.kept):
-        columns[column] = cells.chunk[column] if column in cells else cells.nulls()
+    for name in schema.kept:
+        if name in POST_TYPES:
+            columns[KEPT + name] = _spelled(columns[name])
+        else:
+            columns[KEPT + name] = cells.chunk[KEPT + name].cast(pl.String) if KEPT + name in cells else cells.nulls()
     return cells.keep(columns)
+
+
+def _spelled(cells: pl.Series) -> pl.Series:
+    return cells.dt.to_string("%FT%TZ") if cells.dtype == pl.Datetime else cells.cast(pl.String)
 
 
 def unescaped(text: pl.Series) -> pl.Series:
@@ -85,6 +93,7 @@ class PostReader:
     """Reads posts chunk by chunk, numbers those without an id, and counts what it passes over."""
 
     def __init__(self, reading: Reading | None = None, keep: Sequence[str] = ()) -> None:
+        refuse_fork()
         self.reading = reading or Reading()
         self.schema = POSTS.asking(self.reading.column, keep)
         self.passed_over: Counter[str] = Counter()

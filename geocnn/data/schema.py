@@ -58,8 +58,8 @@ class Schema:
 
     @property
     def named(self) -> dict[str, str]:
-        """The columns that the user asked for by name."""
-        return {**self.renamed, **{KEPT + name: name for name in self.kept}}
+        """The columns of the input that the user asked for by name. A canonical name means the canonical column."""
+        return {**self.renamed, **{KEPT + name: name for name in self.kept if name not in POST_TYPES}}
 
     @property
     def of_posts(self) -> bool:

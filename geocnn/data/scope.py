@@ -34,7 +34,9 @@ def allowed_by(scope: Scope, landmarks: pl.DataFrame) -> np.ndarray | None:
         if len(scope.area) == 3:
             tests.append(geo.distance(points, np.array(scope.area[:2])) <= scope.area[2])
         else:
-            tests.append(((points >= scope.area[:2]) & (points <= scope.area[2:])).all(axis=1))
+            (south, west, north, east), (lat, lon) = scope.area, points.T
+            between = (lon >= west) & (lon <= east) if west <= east else (lon >= west) | (lon <= east)  # the date line
+            tests.append((lat >= south) & (lat <= north) & between)
     if not tests:
         return None
     if not (allowed := np.logical_and.reduce(tests)).any():

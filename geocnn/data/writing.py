@@ -1,9 +1,10 @@
 """Tables to files, chunk by chunk, in the format that the extension names. A file appears whole or not at all."""
 
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -72,15 +73,20 @@ def _parquet(chunks: Chunks, file: BinaryIO) -> None:
             writer.write(table)
 
 
+def _geometry(chunk: pl.DataFrame) -> pl.Expr:
+    """Each row's point; none for the answers to a post that is likelier at no landmark than at its first."""
+    is_placed = pl.col("lat").is_not_null()
+    if {"rank", "probability", "p_elsewhere"} <= set(chunk.columns) and chunk["p_elsewhere"].dtype.is_float():
+        is_placed &= pl.when(rank=1).then(pl.col("probability") >= pl.col("p_elsewhere")).forward_fill()
+    return pl.when(is_placed).then(pl.struct(type=pl.lit("Point"), coordinates=pl.concat_list("lon", "lat")))
+
+
 def _geojson(chunks: Chunks, file: BinaryIO) -> None:
-    point = pl.when(pl.col("lat").is_not_null()).then(
-        pl.struct(type=pl.lit("Point"), coordinates=pl.concat_list("lon", "lat"))
-    )
-    feature = pl.struct(type=pl.lit("Feature"), geometry=point, properties=pl.struct(pl.all()))
     file.write(b'{"type":"FeatureCollection","features":[')
     separator = "\n"
     for chunk in chunks:
         if chunk.height:
+            feature = pl.struct(type=pl.lit("Feature"), geometry=_geometry(chunk), properties=pl.struct(pl.all()))
             file.write(
                 (separator + _iso_times(chunk).select(feature.struct.json_encode().str.join(",\n")).item()).encode()
             )
@@ -109,19 +115,25 @@ def check_output(path: str | None, inputs: Iterable[str]) -> None:
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` only once it is complete."""
-    draft = Path(path).with_name(f".{Path(path).name}.{os.getpid()}.tmp")
+    """Open a file that takes the place of `path` only once it is complete. A link is followed, and a mode is kept."""
+    target = Path(path).expanduser().resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
+        if target.exists() and not target.is_file():  # a pipe or a device
+            with target.open("wb") as file:
+                yield file
+            return
         draft.parent.mkdir(parents=True, exist_ok=True)
-        file = draft.open("wb")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror})") from None
-    try:
-        with file:
+        with draft.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             yield file
-        draft.replace(path)
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror or error})") from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def write_table(chunks: Chunks, path: str | Path | None) -> None:

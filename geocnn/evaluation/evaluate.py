@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,9 +16,10 @@ from geocnn.data.landmarks import points_of
 from geocnn.data.posts import PostReader
 from geocnn.data.scope import allowed_by
 from geocnn.errors import InputError
-from geocnn.evaluation.metrics import scores, trust
+from geocnn.evaluation.metrics import over_all, scores, trust
 from geocnn.features.fields import post_keys
 from geocnn.outcomes import DEPTH, Outcomes
+from geocnn.precision import HeldOut, Period
 from geocnn.profile import Profile, traits_of
 from geocnn.run_folder import RunFolder
 
@@ -49,7 +50,9 @@ class Evaluation:
             "run": self.path,
             "model": about.name,
             **scores(scored.truth, scored.ranked, points),
-            **trust(self.outcomes, self.run.part("val", Outcomes)),
+            **over_all(self.outcomes),
+            **trust(self.outcomes),
+            "before_update": about.updated and self.on_own_rows,
             "learned_posts": int(np.sum(scored.traits.get(LEARNED, 0))),
             "synthetic": about.synthetic,
             "majority_class": scores(scored.truth, majority, points),
@@ -66,7 +69,7 @@ def evaluate(paths: Sequence[str], posts: Sequence[str], reading: Reading, scope
         if table is None and allowed is None:
             evaluations.append(Evaluation(path, run, run.part("test", Outcomes)))
             continue
-        from geocnn.geotagger import Geotagger  # stored results need no torch
+        from geocnn.geotagger import Geotagger, load_model  # stored results need no torch
 
         rows, traits = _test_rows(run) if table is None else _labelled(table, run, reader, ", ".join(posts))
         if allowed is not None:
@@ -76,7 +79,11 @@ def evaluate(paths: Sequence[str], posts: Sequence[str], reading: Reading, scope
             raise InputError(
                 f"{path}: none of the posts is at one of its landmarks{'' if allowed is None else ' in scope'}"
             )
-        outcomes = Outcomes.of(rows, Geotagger.load(path).rank_all(rows, DEPTH, allowed), traits)
+        tagger = Geotagger.load(path)
+        if table is None and "scored" in run:
+            about = replace(run.about, period=run.part("scored_period", Period))
+            tagger = Geotagger(load_model(run, "scored"), run.landmarks, about, run.part("scored_held_out", HeldOut))
+        outcomes = tagger.score(rows, traits, allowed)
         evaluations.append(Evaluation(path, run, outcomes, allowed, table is None))
     return evaluations
 
@@ -84,7 +91,7 @@ def evaluate(paths: Sequence[str], posts: Sequence[str], reading: Reading, scope
 def _labelled(
     posts: pl.DataFrame, run: RunFolder, reader: PostReader, files: str
 ) -> tuple[pl.DataFrame, dict[str, np.ndarray]]:
-    labelled = label(posts, run.landmarks, run.about.config, f"{files} and {run.path}")
+    labelled = label(posts, run.landmarks, run.about.config, f"{files} and {run.path}", run.about.piles)
     log.info(labelled.account(reader.passed_over).replace(f"left out: {UNLISTED}", f"counted as misses: {UNLISTED}"))
     rows = labelled.posts.filter(pl.col("fate").is_in([LABELLED, UNLISTED, ELSEWHERE]))
     rows = rows.with_columns(landmark=pl.when(fate=ELSEWHERE).then(AWAY).otherwise("landmark"))
@@ -95,7 +102,7 @@ def _labelled(
 def _test_rows(run: RunFolder) -> tuple[pl.DataFrame, dict[str, np.ndarray]]:
     """Ranks within a scope cannot be had from stored ones, so the test rows are read again."""
     config = run.about.config
-    if run.about.saw_test:
+    if run.about.updated or config.folds > 1 or (config.refit and "scored" not in run):
         raise InputError(f"{run.path}: its model may have learned from its test rows; give other --posts")
     try:
         data = load_dataset(config)

@@ -41,6 +41,17 @@ def scores(truth: np.ndarray, ranked: np.ndarray, points: np.ndarray) -> Scores:
     }
 
 
+def over_all(test: Outcomes) -> Scores:
+    """The headline figures with the posts at no landmark too. Each is a miss, as far off as its own point lies."""
+    hits, metres = hits_within(test.truth, test.ranked), test.error_m[np.isfinite(test.error_m)].astype(float)
+    return {
+        "all_posts": len(test.truth),
+        **{f"all_accuracy@{k}": _mean(hits[:, :k][:, -1]) for k in KS},
+        "all_mean_distance_m": _mean(metres),
+        "all_median_distance_m": float(np.median(metres)) if len(metres) else None,
+    }
+
+
 def reliability(test: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each tenth of confidence that has posts: their share, mean confidence, and accuracy."""
     bins = (test.confidence * BINS).astype(int).clip(0, BINS - 1)
@@ -54,12 +65,12 @@ def calibrated_rows(test: Outcomes) -> Outcomes:
     return test if test.elsewhere.any() else test.at_landmarks
 
 
-def trust(test: Outcomes, val: Outcomes) -> Scores:
+def trust(test: Outcomes) -> Scores:
     """How far probabilities can be trusted, and how many posts `--precision` would answer."""
     share, claimed, right = reliability(calibrated_rows(test))
     found: Scores = {"calibration_error": float(share @ abs(claimed - right))}
     for percent in PRECISIONS:
-        answered = test.confidence >= val.threshold(percent / 100)
+        answered = test.supported >= percent / 100
         found |= {f"coverage@{percent}": _mean(answered), f"precision@{percent}": _mean(test.right[answered])}
     return found | {"elsewhere_auroc": _auroc(test.elsewhere, test.truth == AWAY) if test.elsewhere.any() else None}
 

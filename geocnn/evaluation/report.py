@@ -11,6 +11,7 @@ from geocnn import web
 from geocnn.data.landmarks import points_of
 from geocnn.evaluation.evaluate import Evaluation
 from geocnn.evaluation.metrics import KS, calibrated_rows, errors_m, hits_within, interval, reliability
+from geocnn.evaluation.tables import caveats
 from geocnn.features.fields import local_hours
 from geocnn.outcomes import DEPTH, Outcomes
 
@@ -23,9 +24,9 @@ CONFUSIONS = 12
 
 def evaluation_page(evaluations: list[Evaluation]) -> str:
     runs = [_run(evaluation) for evaluation in evaluations]
-    return web.page(
-        "evaluation", "geocnn evaluation", {"runs": runs, "synthetic": any(run["summary"]["synthetic"] for run in runs)}
-    )
+    summaries = [evaluation.summary for evaluation in evaluations]
+    data = {"runs": runs, "synthetic": any(each["synthetic"] for each in summaries), "caveats": caveats(summaries)}
+    return web.page("evaluation", "geocnn evaluation", data)
 
 
 def _run(evaluation: Evaluation) -> dict[str, Any]:

@@ -9,6 +9,11 @@ from geocnn.evaluation.metrics import KS, PRECISIONS
 
 SYNTHETIC = "The demo city is synthetic: these scores say nothing of real posts."
 FLATTERED = "{run} has learned from {learned_posts:,} of these {posts:,} posts, which flatters its scores."
+PARTIAL = (
+    "The scores cover the {posts:,} of {all_posts:,} posts that are at a landmark. "
+    "Over all posts, the others are misses, and distances are from each post's own point."
+)
+STALE = "{run} has been updated since: these are the scores from before. For today's, evaluate it with --posts."
 RANKING = {
     "posts": "posts",
     **{f"accuracy@{k}": f"Acc@{k}" for k in KS},
@@ -57,7 +62,10 @@ def comparison(summaries: list[dict[str, Any]], headings: dict[str, str]) -> Tab
         if headings.keys() <= (majority := summary["majority_class"]).keys():
             floor = ["", "majority class", *(figure(key, majority[key]) for key in headings)]
             rows += [floor] * (floor not in rows)
-        rows.append([summary["run"], summary["model"], *(figure(key, summary[key]) for key in headings)])
+        model = summary["model"] + ", before its update" * summary["before_update"]
+        rows.append([summary["run"], model, *(figure(key, summary[key]) for key in headings)])
+        if "posts" in headings and summary["all_posts"] > summary["posts"]:
+            rows.append(["", "over all posts", *(figure(key, summary[f"all_{key}"]) for key in headings)])
     return Table(["run", "model", *headings.values()], rows)
 
 
@@ -82,8 +90,15 @@ def as_markdown(summaries: list[dict[str, Any]], brief: bool = False) -> str:
     if not brief:
         tables += [comparison(summaries, ERRDIST), comparison(summaries, TRUST), *appendices(summaries)]
     notes = [SYNTHETIC] * any(summary["synthetic"] for summary in summaries)
-    notes += [FLATTERED.format_map(summary) for summary in summaries if summary["learned_posts"]]
-    return "\n\n".join([table.markdown() for table in tables] + notes)
+    return "\n\n".join([table.markdown() for table in tables] + notes + caveats(summaries))
+
+
+def caveats(summaries: list[dict[str, Any]]) -> list[str]:
+    """What a reader must know of these runs' scores."""
+    partial = {(summary["posts"], summary["all_posts"]): summary for summary in summaries}
+    notes = [PARTIAL.format_map(summary) for (posts, every), summary in partial.items() if every > posts]
+    notes += [STALE.format_map(summary) for summary in summaries if summary["before_update"]]
+    return notes + [FLATTERED.format_map(summary) for summary in summaries if summary["learned_posts"]]
 
 
 def as_frame(summaries: list[dict[str, Any]]) -> pl.DataFrame:

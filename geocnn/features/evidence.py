@@ -37,6 +37,13 @@ class Evidence:
     def extended(self, data: Dataset) -> "Evidence":
         return replace(self, visits=self.visits.extended(data), graph=self.graph.extended(data))
 
+    def updated(self, data: Dataset, radius: float) -> "Evidence":
+        """With new posts and landmarks. A visit to "elsewhere" goes to any landmark that is now within `radius`."""
+        visits, graph = self.visits.extended(data), self.graph.updated(data, radius)
+        place = np.where(visits.place < 0, graph.landmarks_at(visits.keys.keys, radius, data.piles), visits.place)
+        visits = replace(visits, place=place.astype(np.int32))
+        return replace(self, visits=visits, graph=graph, gazetteer=Gazetteer.of(data.landmarks))
+
     @cached_property
     def habits(self) -> Habits:
         return Habits(self.visits)

@@ -4,6 +4,7 @@ Users write posts. Accounts are people on the venues' own network, who write tip
 Tips are folded into their links (account to venue, word to venue), so that no tip or post is kept.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from geocnn import geo
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
 from geocnn.data.landmarks import points_of
+from geocnn.data.piles import Pile
 from geocnn.features.fields import post_keys, visit_keys
 from geocnn.features.keys import EMPTY, Index, distinct_in_rows, join, keys_of
 from geocnn.features.ragged import Ragged
@@ -51,6 +53,10 @@ class Start:
         return Start(*(values[rows] for values in vars(self).values()))
 
 
+def _spot_keys(points: np.ndarray) -> np.ndarray:
+    return join(*np.ascontiguousarray(points.T).view(np.uint64))
+
+
 def _no_nodes() -> dict[str, Index]:
     return {kind: Index() for kind in ("user", "account", "spot")}  # a spot is a distinct point
 
@@ -77,7 +83,7 @@ class Graph:
         stop_words = list(ENGLISH_STOP_WORDS) * config.stop_words
         content = tokens.words.str.contains(r"^[@#]?\w") & ~tokens.words.is_in(stop_words)
         words = Index.of(distinct_in_rows(tokens.keys.where(content.to_numpy())), config.path_min_count)
-        origin = geo.cartesian(np.median(points_of(data.landmarks), axis=0))
+        origin = geo.cartesian(geo.middle(points_of(data.landmarks)))
         return Graph(words, data.network["tips"].is_empty(), data.network["anchors"].is_empty(), origin)
 
     def emptied(self) -> "Graph":
@@ -86,11 +92,14 @@ class Graph:
     def extended(self, data: Dataset) -> "Graph":
         """With the links of `data` too. Its landmarks begin with those that the graph has."""
         visits = data.visits.with_columns(key=visit_keys(data))
-        visits = visits.filter(self.visits.find(visits["key"].to_numpy()) < 0)
+        number = self.visits.find(visits["key"].to_numpy())
+        is_tip = self.posts_are_tips & (visits["text"].is_not_null() & (visits["landmark"] >= 0)).to_numpy()
+        # A post that was from elsewhere, and is now at a landmark, adds its tip and nothing else.
+        visits = visits.with_columns(is_new=number < 0).filter((number < 0) | (is_tip & (self.own[number, 0] < 0)))
         # A visit is where its coordinates say, or else at its landmark.
         at, venues = visits["landmark"].to_numpy(), points_of(data.landmarks)
         points = np.where(visits["lat"].is_null().to_numpy()[:, None], venues[at.clip(0)], points_of(visits))
-        spots = join(*np.ascontiguousarray(points.T).view(np.uint64))
+        spots = _spot_keys(points)
         tipped = np.where(self.posts_are_tips & visits["text"].is_not_null().to_numpy(), at, -1).clip(-1)
 
         nodes, links = self._linked(self._edges(data, visits, spots, tipped), data.landmarks)
@@ -103,12 +112,45 @@ class Graph:
         venue_xyz = (geo.cartesian(venues) - self.origin).astype(np.float32)
         return replace(self, nodes=nodes, links=links, spot_xyz=spot_xyz, venue_xyz=venue_xyz, visits=known, own=own)
 
+    def updated(self, data: Dataset, radius: float) -> "Graph":
+        """As `extended`. Its own posts from elsewhere also go to any landmark that now lies within `radius`."""
+        graph = self.extended(data)
+        if not self.posts_are_tips:
+            return graph
+        keys = self.visits.keys
+        was_away = (graph.own[: len(keys), 0] < 0) & (self.landmarks_at(keys, radius) < 0)
+        venue = np.where(was_away, graph.landmarks_at(keys, radius, data.piles), -1)
+        if not len(moved := np.flatnonzero(venue >= 0)):
+            return graph
+        own, venue_of_spot = graph.own.copy(), np.full(len(self.spot_xyz), -1)
+        own[moved, 0] = venue_of_spot[own[moved, 1]] = venue[moved]
+        # The posts' words are not kept, so they become tips of their authors alone.
+        geotags = self.links["geotag"]
+        user, spot = (
+            side.repeat(geotags.values.astype(int)) for side in (geotags.columns.rows, geotags.columns.values)
+        )
+        account, tips = graph.nodes["account"].find(self._own_account(self.nodes["user"].keys)), graph.links["tip"]
+        tips = Sparse.of_pairs(account[user], venue_of_spot[spot], (len(tips), tips.width), tips)
+        return replace(graph, own=own, links=graph.links | {"tip": tips})
+
+    def landmarks_at(self, keys: np.ndarray, radius: float, piles: Sequence[Pile] = ()) -> np.ndarray:
+        """For the visits with these keys, the nearest landmark within `radius`, or -1. A city's pile has none."""
+        from scipy.spatial import KDTree
+
+        metres, venue = KDTree(self.venue_xyz).query(self.spot_xyz)
+        venue = np.append(np.where(metres < radius, venue, -1), -1)
+        venue[
+            self.nodes["spot"].find(_spot_keys(np.array([(pile.lat, pile.lon) for pile in piles]).reshape(-1, 2)))
+        ] = -1
+        return venue[self.own[self.visits.find(keys), 1]]
+
     def _edges(
         self, data: Dataset, visits: pl.DataFrame, spots: np.ndarray, tipped: np.ndarray
     ) -> dict[str, list[Edges]]:
         """For each link, its two ends: keys of users, accounts and spots, or numbers of words and venues."""
         tips, mayors, anchors, friends = (data.network[name] for name in ("tips", "mayors", "anchors", "friends"))
         visitors, is_checkin = keys_of(visits["user_id"]), visits["text"].is_null().to_numpy()
+        is_new = visits["is_new"].to_numpy()
 
         def at_venues(table: pl.DataFrame) -> Edges:
             return keys_of(table["user_id"]), table["landmark"].to_numpy()
@@ -133,7 +175,7 @@ class Graph:
                 worded(tips["text"], tips["landmark"].to_numpy()),
                 worded(visits["text"].filter(tipped >= 0), tipped[tipped >= 0]),
             ],
-            "geotag": [(visitors, spots)],
+            "geotag": [(visitors[is_new], spots[is_new])],
         }
 
     def _linked(

@@ -55,7 +55,8 @@ class Visits:
             np.concatenate([old, more.astype(old.dtype)])
             for old, more in zip((self.user, self.place, self.time, self.codes), added, strict=True)
         )
-        first = np.unique(keys, return_index=True)[1]
+        by_merit = np.argsort(place < 0, kind="stable")  # of two copies, one at a landmark wins, and then the older
+        first = by_merit[np.unique(keys[by_merit], return_index=True)[1]]
         order = first[np.argsort(time[first], kind="stable")]
         return Visits(
             self.fields,

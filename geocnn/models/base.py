@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
@@ -64,9 +65,17 @@ class Model(nn.Module, ABC):
         posts = data.labelled
         return self.encode(posts) | {"target": np.searchsorted(self.tables.landmarks, posts["landmark"].to_numpy())}
 
+    def loss(self, batch: Batch) -> Tensor:
+        """What training minimises on a batch of `examples`."""
+        return cross_entropy(self(batch), self.tensor(batch["target"]), label_smoothing=self.config.label_smoothing)
+
     def encode_within(self, posts: pl.DataFrame, allowed: np.ndarray) -> Batch:
         """For a model that picks its own candidates, and should pick them among the `allowed` landmarks."""
         return self.encode(posts)
+
+    def knows_users(self, posts: pl.DataFrame) -> np.ndarray:
+        """[post]: whether the model has other visits of its user. One that keeps no users takes all for strangers."""
+        return np.zeros(posts.height, bool)
 
     def updated(self, data: Dataset) -> Self:
         """The model with more history or landmarks, and no more training."""

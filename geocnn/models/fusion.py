@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import nll_loss, pad
 
 from geocnn.config import Config, load_config
 from geocnn.data.dataset import AWAY, Dataset
@@ -23,20 +23,23 @@ from geocnn.data.splits import positions
 from geocnn.errors import InputError
 from geocnn.features.bag import Bag, blocks_of
 from geocnn.features.evidence import Evidence
-from geocnn.features.fields import NO_TIME, Fields, seconds_of
+from geocnn.features.fields import NO_TIME, Fields, post_keys, seconds_of
 from geocnn.features.graph import Graph
+from geocnn.features.keys import keys_of
 from geocnn.features.names import Gazetteer
 from geocnn.features.opinion import Opinion
 from geocnn.features.paths import usable
 from geocnn.features.ragged import Ragged
+from geocnn.features.regulars import regulars
 from geocnn.features.sparse import Sparse
 from geocnn.features.tokens import tokenize
 from geocnn.features.visits import Visits
 from geocnn.features.wording import Wording
-from geocnn.models.base import NONE, REST, Batch, Model, Teach
+from geocnn.models.base import NONE, REST, Batch, Model, Teach, take
 from geocnn.models.cnn import Cnn, CnnTables
 from geocnn.models.parts.linear import Linear
 from geocnn.models.parts.pair_scores import pair_scores
+from geocnn.precision import Period, groups_of
 from geocnn.threads import threaded_map
 
 FOLDS = 4
@@ -120,19 +123,35 @@ class Fusion(Model):
                 wording = Wording.fit(whole.bag, matrix, labels, worded if len(worded) else known, config.svm_c)
                 evidence = replace(evidence, wording=wording)
             cnn = _taught(config, past, teach) if self.cnn else None
-            pieces = _with_gaps(posts[held], config.field_dropout, random).iter_slices(STEP)
-            lessons += threaded_map(partial(_lesson, evidence, cnn, config), pieces)
+            period = Period.of(posts[known])
+            pieces = _with_gaps(posts[held], config.field_dropout, random).with_columns(group=groups_of(posts[held]))
+            lessons += threaded_map(partial(_lesson, evidence, cnn, config, period), pieces.iter_slices(STEP))
         if not lessons:
             raise InputError("fusion needs at least two train posts")
         if self.cnn:
             self.cnn.load_state_dict(_taught(config, data, teach).state_dict())
+        if "own_visits" in config.evidence:
+            lessons.append(self._regulars(data, random))
         batch = _joined(lessons)
         self.pairs.measure(batch["pairs"][:: 1 + len(labels) // 2000])
         self.posts.measure(batch["posts"])
         return batch
 
+    def _regulars(self, data: Dataset, random: np.random.Generator) -> Batch:
+        """Examples from invented regulars, added to the evidence as `update` would add them."""
+        invented = regulars(data, random)
+        evidence = self.tables.evidence.updated(invented, radius=0)
+        posts = invented.posts.with_columns(key=post_keys(invented.posts), group=groups_of(invented.posts))
+        timeless = pl.when(pl.Series(random.random(posts.height) < 0.5)).then("created_at")
+        batch = _lesson(evidence, self.cnn, self.config, Period(), posts.with_columns(timeless))
+        batch["truth"] = np.full(posts.height, NONE)
+        return take(batch, (batch["target"] < self.config.shortlist) | (data.landmarks.height > self.config.shortlist))
+
+    def knows_users(self, posts: pl.DataFrame) -> np.ndarray:
+        return self.tables.evidence.visits.users.find(keys_of(posts["user_id"])) >= 0
+
     def updated(self, data: Dataset) -> Self:
-        evidence = replace(self.tables.evidence.extended(data), gazetteer=Gazetteer.of(data.landmarks))
+        evidence = self.tables.evidence.updated(data, self.config.reach)
         model = type(self)(self.config, replace(self.tables, evidence=evidence))
         model.load_state_dict(self.state_dict())
         return model
@@ -159,6 +178,16 @@ class Fusion(Model):
         scores, ends = (self._in_one_kernel if quick else self._layer_by_layer)(batch["pairs"], post)
         logits = pad(scores, (0, 1)) + pad(ends, (scores.shape[1] - 1, 0))
         return logits.masked_fill(self.tensor(self.candidates(batch) == NONE), -torch.inf)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """Smoothing spreads over a post's real candidates, since an empty slot's probability is 0."""
+        logs, smoothing = self(batch).log_softmax(dim=1), self.config.label_smoothing
+        loss = nll_loss(logs, self.tensor(batch["target"]))
+        if smoothing:
+            is_real = logs.isfinite()
+            spread = -(logs.where(is_real, 0).sum(dim=1) / is_real.sum(dim=1)).mean()
+            return (1 - smoothing) * loss + smoothing * spread
+        return loss
 
     def _layer_by_layer(self, pairs: np.ndarray, post: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self.of_pair(self.pairs(self.tensor(pairs))).add_(post[:, None]).relu_()
@@ -224,12 +253,19 @@ def _gather(
     return evidence.gather(posts, config, opinions, allowed)
 
 
-def _lesson(evidence: Evidence, cnn: Cnn | None, config: Config, posts: pl.DataFrame) -> Batch:
+def _lesson(evidence: Evidence, cnn: Cnn | None, config: Config, period: Period, posts: pl.DataFrame) -> Batch:
     batch, truth = _gather(evidence, cnn, posts, config), posts["landmark"].to_numpy()
     listed = batch["places"] == truth[:, None]
     missed = np.where(truth == AWAY, config.shortlist, config.shortlist + 1)
     target = np.where(listed.any(axis=1), listed.argmax(axis=1), missed)
-    return batch | {"pairs": np.ascontiguousarray(batch["pairs"]), "target": target}  # training takes them post by post
+    return batch | {
+        "pairs": np.ascontiguousarray(batch["pairs"]),  # training takes them post by post
+        "target": target,
+        "truth": truth,
+        "is_stranger": evidence.visits.users.find(keys_of(posts["user_id"])) < 0,
+        "days_outside": period.days_outside(posts),
+        "group": posts["group"].to_numpy(),
+    }
 
 
 def _joined(parts: list[Batch]) -> Batch:

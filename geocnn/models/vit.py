@@ -15,6 +15,7 @@ from geocnn.data.dataset import Dataset
 from geocnn.errors import InputError
 from geocnn.features.fields import post_keys
 from geocnn.features.graph import Graph
+from geocnn.features.keys import keys_of
 from geocnn.features.paths import PATHS, Feature, usable
 from geocnn.features.proximity import tree_order
 from geocnn.features.tokens import tokenize
@@ -53,8 +54,11 @@ class Vit(Model):
         weights, _ = _fit_svm(*model.links(data, config.negative_share, config.links), config)
         return cls(config, replace(model.tables, weights=weights))
 
+    def knows_users(self, posts: pl.DataFrame) -> np.ndarray:
+        return self.tables.graph.nodes["user"].find(keys_of(posts["user_id"])) >= 0
+
     def updated(self, data: Dataset) -> Self:
-        graph = self.tables.graph.extended(data)
+        graph = self.tables.graph.updated(data, self.config.reach)
         return type(self)(self.config, replace(self.tables, graph=graph, landmarks=tree_order(graph.venue_xyz)))
 
     def encode(self, posts: pl.DataFrame) -> Batch:

@@ -1,7 +1,7 @@
 """The one Lightning harness, which trains every model."""
 
 import logging
-import os
+import signal
 import warnings
 from copy import deepcopy
 from pathlib import Path
@@ -14,11 +14,12 @@ import torch
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins import TorchCheckpointIO
+from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from rich.console import Console
 from rich.progress import Progress as Bar
-from torch.nn.functional import cross_entropy
 
 from geocnn.data.dataset import Dataset
 from geocnn.data.writing import replacing
@@ -26,6 +27,7 @@ from geocnn.models.base import Batch, Model, take
 from geocnn.outcomes import DEPTH, Calibration
 from geocnn.ranking import rank
 from geocnn.training.optimizers import optimizers_of, word_tables
+from geocnn.training.processes import is_chief
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +59,7 @@ class Harness(lightning.LightningModule):
     def training_step(self, step: int) -> None:
         rows = self.batches[step]
         batch = take(self.examples, rows[self.global_rank % len(rows) :: self.trainer.world_size])
-        loss = cross_entropy(
-            self.model(batch), self.model.tensor(batch["target"]), label_smoothing=self.config.label_smoothing
-        )
+        loss = self.model.loss(batch)
         self.manual_backward(loss)
         optimizers = self.optimizers()
         for optimizer in optimizers if isinstance(optimizers, list) else [optimizers]:
@@ -93,10 +93,10 @@ class Harness(lightning.LightningModule):
 class Progress(lightning.Callback):
     """A bar on a terminal, and a line an epoch in a log."""
 
-    def __init__(self) -> None:
+    def __init__(self, shown: bool) -> None:
         console = Console(stderr=True)
         self.bar = Bar(
-            console=console, transient=True, disable=not (console.is_terminal and is_chief()), redirect_stdout=False
+            console=console, transient=True, disable=not (console.is_terminal and shown), redirect_stdout=False
         )
         self.task, self.scores = self.bar.add_task(""), ""
 
@@ -121,10 +121,18 @@ class StraightToDisk(TorchCheckpointIO):
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         with replacing(path) as file:
-            torch.save(checkpoint, file)
+            try:
+                torch.save(checkpoint, file)
+            except RuntimeError as error:  # torch wraps the error of a full disk
+                raise (error.__context__ or error) from None
 
 
-def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs: int) -> int:
+def examples_of(model: Model, train: Dataset) -> Batch:
+    """What `fit` trains on; nothing for a model that has learned all by counting."""
+    return model.examples(train, _teach) if list(model.parameters()) else {}
+
+
+def fit(model: Model, examples: Batch, val: Dataset | None, folder: Path, epochs: int) -> int:
     """Train, keep the epoch that is best on `val` (or the last, without any), and return its number.
 
     Checkpoints and logs go to `folder`; if a killed run left its own there, training carries on from them.
@@ -143,17 +151,17 @@ def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs:
         save_on_train_epoch_end=True,
     )
     stopping = EarlyStopping(MONITOR, mode="max", patience=model.config.patience, check_on_train_epoch_end=True)
-    learns = bool(list(model.parameters()))  # or has counting done it all?
-    examples = model.examples(train, _teach) if learns else {}
-    progress = Progress()
+    learns = bool(examples)
+    progress, strategy = Progress(is_chief(model.config)), _strategy(model)
+    rank_zero_only.rank = int(not is_chief(model.config))  # type: ignore[attr-defined]
     trainer = lightning.Trainer(
         accelerator="cuda" if torch.cuda.is_available() else "cpu",
         devices=model.config.devices if learns else 1,
         num_nodes=model.config.nodes if learns else 1,
-        strategy=_strategy(model),
+        strategy=strategy,
         max_epochs=epochs,
         callbacks=[progress, *([stopping, best] if val else []), latest],
-        plugins=[StraightToDisk()],
+        plugins=[StraightToDisk(), *([LightningEnvironment()] if strategy == "auto" else [])],
         logger=CSVLogger(folder, name="logs"),
         num_sanity_val_steps=0,
         limit_val_batches=1 if val else 0,
@@ -171,7 +179,12 @@ def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs:
         harness = Harness(model.train(), examples, val)
         checkpoint = folder / "latest.ckpt"
         steps = range(-(-len(harness.examples["target"]) // model.config.batch_size))
-        trainer.fit(harness, steps, [0], ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+        try:
+            trainer.fit(harness, steps, [0], ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+        except SIGTERMException:  # which would end the process with status 0
+            raise SystemExit(128 + signal.SIGTERM) from None
+        if trainer.received_sigterm:  # after the last step
+            raise SystemExit(128 + signal.SIGTERM)
     weights = harness.averaged.state_dict()
     if val and trainer.is_global_zero:
         kept = torch.load(folder / "best.ckpt", map_location="cpu", weights_only=True)
@@ -179,11 +192,6 @@ def fit(model: Model, train: Dataset, val: Dataset | None, folder: Path, epochs:
     model.load_state_dict(weights)
     model.cpu().eval()
     return trainer.strategy.broadcast(epochs)
-
-
-def is_chief() -> bool:
-    """Of the processes that train together, each running the same command, one reports and saves."""
-    return rank_zero_only.rank == 0 and not int(os.environ.get("NODE_RANK", 0))  # type: ignore[attr-defined]
 
 
 def _strategy(model: Model) -> DDPStrategy | str:
@@ -195,4 +203,4 @@ def _strategy(model: Model) -> DDPStrategy | str:
 
 def _teach(part: Model, data: Dataset) -> None:
     with TemporaryDirectory() as folder:
-        fit(part, data, None, Path(folder), part.config.epochs)
+        fit(part, examples_of(part, data), None, Path(folder), part.config.epochs)

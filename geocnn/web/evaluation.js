@@ -8,12 +8,15 @@ const runColumn = {name: "Run", value: run => run.name, cell: run => [run.name, 
 
 function comparison() {
   const floors = new Map(runs.map(run => [JSON.stringify(run.summary.majority_class), run.summary.majority_class]));
-  const rows = [...runs, ...[...floors.values()].map(summary => ({name: "Majority class", summary, intervals: {}}))];
+  const overAll = run => ({name: `${run.name}, over all posts`, intervals: {},
+    summary: Object.fromEntries(Object.keys(run.summary).map(key => [key, run.summary[`all_${key}`]]))});
+  const rows = [...runs.flatMap(run => run.summary.all_posts > run.summary.posts ? [run, overAll(run)] : [run]), ...[...floors.values()].map(summary => ({name: "Majority class", summary, intervals: {}}))];
   return section("Comparison", "Posts at a landmark, with 95% bootstrap intervals. Distance is from the predicted landmark to the true one.",
     table([runColumn, numbers("Posts", run => run.summary.posts),
       ...[1, 5, 10, 20].map(k => withInterval(`Accuracy@${k}`, `accuracy@${k}`, percent)),
       withInterval("Mean distance", "mean_distance_m", metres),
-      numbers("Median", run => run.summary.median_distance_m, metres)], rows));
+      numbers("Median", run => run.summary.median_distance_m, metres)], rows),
+    data.caveats.map(caveat => html("p", {}, caveat)));
 }
 
 function slices() {

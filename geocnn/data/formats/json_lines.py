@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from geocnn.data.formats.flat import canonical_names
 from geocnn.data.formats.platforms import PLATFORM_KEYS, Platform, platform_of
-from geocnn.data.formats.records import mapping, paths_of, read_records
+from geocnn.data.formats.records import mapping, paths_of, read_records, without_absent
 from geocnn.data.schema import Schema
 from geocnn.data.source import LINE, SMALL_BYTES, Source, whole_lines
 from geocnn.threads import threaded_map
@@ -54,9 +54,12 @@ def _read_bulk(
     finished, chunk = block.endswith(b"\n"), None
     lines = _lines(block) if len(block) > SMALL_BYTES and schema.of_posts and finished else None
     if lines is not None:
-        sample = _parse(enumerate(block[: block.index(b"\n", SMALL_BYTES)].split(b"\n")), Source("", skip_bad=True))
-        platform = next(filter(None, (platform_of(record) for _, record in sample if isinstance(record, dict))), None)
-        chunk = _pick_platform(lines, platform, schema) if platform else _pick_flat(lines, schema)
+        start = enumerate(block[: block.index(b"\n", SMALL_BYTES)].split(b"\n"))
+        sample = [record for _, record in _parse(start, Source("", skip_bad=True)) if isinstance(record, dict)]
+        if platform := next(filter(None, map(platform_of, sample)), None):
+            chunk = without_absent(_pick_platform(lines, platform, schema), sample, schema)
+        else:
+            chunk = _pick_flat(lines, schema)
     if lines is None or chunk is None:
         return None, enumerate(block.split(b"\n"), first), finished
     odd = chunk["text"].is_null()

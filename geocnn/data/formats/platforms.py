@@ -177,6 +177,15 @@ def lookup(record: Any, path: list[str]) -> Any:
     return record
 
 
+def has_path(record: Any, path: str) -> bool:
+    """Whether the record has this field, if only as a null or below one."""
+    steps = path.split(".")
+    for depth, step in enumerate(steps):
+        if isinstance(parent := lookup(record, steps[:depth]), dict) and step in parent and parent[step] in (None, []):
+            return True
+    return path in record or lookup(record, steps) is not None
+
+
 _MARKS = [(mark.split("."), platform) for platform in PLATFORMS for mark in platform.marks]
 PLATFORM_KEYS = {path[0] for path, _ in _MARKS}  # a record with none of these is no platform's
 

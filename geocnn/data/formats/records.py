@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from geocnn.data.formats.flat import canonical_names
-from geocnn.data.formats.platforms import Platform, Record, is_flat, is_notice, lookup, platform_of, unwrap
+from geocnn.data.formats.platforms import Platform, Record, has_path, is_flat, is_notice, lookup, platform_of, unwrap
 from geocnn.data.schema import Schema
 from geocnn.data.source import LINE, Source
 
@@ -41,6 +41,14 @@ def text_column(values: list[Any], name: str = "") -> pl.Series:
 def mapping(platform: Platform, schema: Schema) -> dict[str, pl.Expr]:
     """The platform's columns, with those that the user named by their paths."""
     return {**platform.columns, **{column: pl.col(path) for column, path in schema.named.items()}}
+
+
+def without_absent(chunk: pl.DataFrame, records: list[Any], schema: Schema) -> pl.DataFrame:
+    """Drop each column that the user named and that is in none of the records, so that the name can be refused."""
+    empty = (column for column in schema.named if column != "text" and chunk[column].is_null().all())
+    return chunk.drop(
+        column for column in empty if not any(has_path(record, schema.named[column]) for record in records)
+    )
 
 
 def paths_of(columns: Iterable[pl.Expr]) -> set[str]:
@@ -85,7 +93,7 @@ def read_records(numbered: Iterable[tuple[int, Any]], schema: Schema, source: So
         elif schema.of_posts and (platform := platform_of(record)):
             groups[platform].append((order, line, record))
         else:
-            nested = (path for path in schema.named.values() if lookup(record, path.split(".")) is not None)
+            nested = (path for path in schema.named.values() if "." in path and has_path(record, path))
             names = (*map(str, record), *nested)
             if names not in complaints:
                 complaints[names] = schema.complaint(names)
@@ -101,7 +109,7 @@ def read_records(numbered: Iterable[tuple[int, Any]], schema: Schema, source: So
         if isinstance(kind, Platform):
             columns = mapping(kind, schema)
             chunk = _pick(records, paths_of(columns.values())).select(**columns).cast(pl.String)
-            chunks.append(chunk.with_columns(pl.Series(LINE, lines)))
+            chunks.append(without_absent(chunk.with_columns(pl.Series(LINE, lines)), records, schema))
         else:
             chunks.append(_flat(records, lines, kind, schema))
         orders += order_
