@@ -12,11 +12,10 @@ import numpy as np
 
 from benchmarks import inputs, peers
 from geocnn.config import load_config
-from geocnn.data.dataset import load_dataset
-from geocnn.data.landmarks import points_of
+from geocnn.data.loading import load_dataset
+from geocnn.data.places import points_of
 from geocnn.evaluation.metrics import errors_m, hits_within, interval, trust
-from geocnn.outcomes import Outcomes
-from geocnn.run_folder import RunFolder
+from geocnn.runs.folder import open_run
 
 PEERS = {"svm": peers.Svm, "fasttext": peers.FastText}
 
@@ -35,8 +34,8 @@ def peer_runs(kind, settings, seeds, rows):
 def own_runs(config, settings, seeds, rows):
     for seed in range(seeds):
         with TemporaryDirectory() as folder:
-            run = RunFolder(inputs.trained(config, Path(folder, "run"), **settings, seed=seed))
-            scored = run.part(rows, Outcomes)
+            run = open_run(inputs.trained(config, Path(folder, "run"), **settings, seed=seed))
+            scored = run.parts[rows]
         yield scored.at_landmarks.truth, scored.at_landmarks.ranked, points_of(run.landmarks), trust(scored)
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from geocnn.config import load_config
 from geocnn.data.demo import demo_city
-from geocnn.data.writing import write_table
+from geocnn.io.writing import write_table
 
 LIM = {"size": 296_590, "landmarks": 242, "words": 100_000}  # a tenth is away from every landmark, which leaves 266,931
 CAO = {"size": 141_019, "landmarks": 19_084, "words": 100_000, "users": 250_000, "friends": 3_300_000, "tips": 400_000}
@@ -34,9 +34,9 @@ def generated(folder, sizes, network=False):
 
 
 def trained(config, out, **settings):
-    from geocnn.training.pipeline import train
+    from geocnn.training.resumable import train_into
 
-    train(load_config(config, **settings), config, Path(out), overwrite=True)
+    train_into(Path(out), load_config(config, **settings), config, overwrite=True)
     return out
 
 

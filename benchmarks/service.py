@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 
 from benchmarks.speed import load, seconds
-from geocnn.data.posts import PostReader
+from geocnn.io.posts import PostReader
 
 CLIENTS = 32
 

@@ -17,14 +17,14 @@ import numpy as np
 import polars as pl
 
 from benchmarks import inputs, peers
-from geocnn.config import Labelling, load_config
-from geocnn.data.dataset import load_dataset
+from geocnn.config import LabelOptions, load_config
 from geocnn.data.demo import demo_city
 from geocnn.data.labels import label
-from geocnn.data.posts import PostReader
-from geocnn.data.writing import write_table
-from geocnn.features.vectors import read_vectors
-from geocnn.outcomes import Calibration
+from geocnn.data.loading import load_dataset
+from geocnn.inference.calibration import Calibration
+from geocnn.io.posts import PostReader
+from geocnn.io.writing import write_table
+from geocnn.text.vectors import read_vectors
 from geocnn.threads import threaded_map
 
 CORES = len(os.sched_getaffinity(0))
@@ -181,12 +181,12 @@ def _cnn(settings):
 
 def cnn_training_rate(settings):
     """A whole epoch through the harness, with its encoding, validation and checkpoints."""
-    from geocnn.training.harness import fit
+    from geocnn.training.fitting import examples_of, fit
 
     model, data = _cnn(settings)
     with TemporaryDirectory() as folder:
         return data.part("train").labelled.height / seconds(
-            lambda: fit(model, data.part("train"), data.part("val"), Path(folder), 1)
+            lambda: fit(model, examples_of(model, data.part("train")), data.part("val"), 1, Path(folder))
         )
 
 
@@ -215,8 +215,8 @@ def encoded_rate(settings, plain, device):
     """Each in the batches that suit it, on one thread's call, once every word has come up."""
     import torch
 
+    from geocnn.inference.ranking import rank
     from geocnn.models.base import take
-    from geocnn.ranking import rank
     from tests.plain import PlainCnn
 
     model, data = _cnn(settings)
@@ -231,15 +231,13 @@ def encoded_rate(settings, plain, device):
 
 def raw_rate(settings, device):
     """Posts in memory to their top 5 on every core; with no device, only as far as their words' numbers."""
-    from geocnn.geotagger import Geotagger
-    from geocnn.run_folder import About
+    from geocnn.inference.predictor import Predictor
 
     model, data = _cnn(settings)
-    about, posts = About("cnn", model.config, data.timezone, Calibration(), 1, 0, False), data.labelled
-    tagger = Geotagger(model.to(device or "cpu"), data.landmarks, about)
+    predictor, posts = Predictor(model.eval().to(device or "cpu"), data.landmarks), data.labelled
     if device:
-        return posts.height / seconds(lambda: tagger.rank_all(posts, 5), 3)
-    return posts.height / seconds(lambda: list(threaded_map(model.encode, posts.iter_slices(model.piece))), 3)
+        return posts.height / seconds(lambda: predictor.rank_all(posts, 5), 3)
+    return posts.height / seconds(lambda: list(threaded_map(model.encode, posts.iter_slices(model.chunk_size))), 3)
 
 
 def cnn(_, work):
@@ -257,7 +255,7 @@ def cnn(_, work):
 def fusion(_, work):
     report(
         "fusion, training on 266,931 posts",
-        apart(training_seconds, "fusion", work / "run", inputs.generated(work, inputs.LIM)),
+        apart(training_seconds, "fusion", work / "run", inputs.generated(work, inputs.LIM) | {"refit": False}),
         unit="s",
     )
 
@@ -266,18 +264,17 @@ def fusion(_, work):
 
 
 def vit_rates(settings):
-    from geocnn.geotagger import Geotagger
+    from geocnn.inference.predictor import Predictor
     from geocnn.models.vit import Vit
-    from geocnn.run_folder import About
     from tests.plain import PlainVit
 
     config, data = split_of("vit", **settings)
     start = time.perf_counter()
     model = Vit.prepare(config, data.part("train"))
     training = time.perf_counter() - start
-    tagger = Geotagger(model, data.landmarks, About("vit", config, data.timezone, Calibration(), 1, 0, False))
+    predictor = Predictor(model.eval(), data.landmarks)
     posts, plain, found = data.part("test").labelled.head(10_000), PlainVit(model), {}
-    ours = posts.height / seconds(lambda: found.update(ours=tagger.rank_all(posts, 20).landmarks))
+    ours = posts.height / seconds(lambda: found.update(ours=predictor.rank_all(posts, 20).landmarks))
     theirs = 200 / seconds(lambda: found.update(plain=[plain.scores(post) for post in posts.head(200).iter_slices(1)]))
     for ranked, scores in zip(
         found["ours"], found["plain"], strict=False
@@ -292,12 +289,12 @@ def vit(_, work):
     report("vit, ranking 19,084 venues", (ours, peak), "a post at a time", (plain, peak))
 
 
-# Reading.
+# ReadOptions.
 
 
 def labelling_rate(path, landmarks):
     reader = PostReader()
-    return MILLION / seconds(lambda: label(reader.whole(reader.files([path])), landmarks, Labelling()))
+    return MILLION / seconds(lambda: label(reader.whole(reader.files([path])), landmarks, LabelOptions()))
 
 
 def json_loop_rate(path):

@@ -17,6 +17,7 @@ SHIPPED = Path(__file__).parent / "configs"
 DEFAULT_CONFIG = "fusion.yaml"
 # The shipped config that holds a model's defaults, where it does not have the model's own name.
 DEFAULTS_OF = {"cnn": "cnn_meta", "mlp": "mlp_bow", "naive_bayes": "mnb_1gram"}
+DEPTH = 20  # ranks that are scored, calibrated and kept
 GLOVE = "glove-twitter-200"
 
 Count = Annotated[int, Meta(ge=1)]
@@ -33,7 +34,7 @@ def _check_zone(setting: str, zone: str | None) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadOptions:
     """Reading posts"""
 
     column: Annotated[tuple[str, ...], "read a column under another name, as in text=body"] = ()
@@ -46,7 +47,7 @@ class Reading:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Labelling:
+class LabelOptions:
     """Labelling posts from their coordinates"""
 
     radius: Annotated[Positive, "metres within which a post belongs to the nearest landmark"] = 100.0
@@ -76,7 +77,7 @@ class Scope:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Answering(Scope):
+class PredictOptions(Scope):
     """Answers"""
 
     top: Annotated[Count, "landmarks for each post"] = 1
@@ -110,6 +111,7 @@ class Data:
         tuple[Literal["user_id", "created_at", "source", "user_location", "has_media"], ...],
         "fields that the model does not read; one that holds the posts' own places is added",
     ] = ()
+    extra: Annotated[tuple[str, ...], "other text or category columns for fusion to learn from"] = ()
     timezone: Annotated[str | None, "the city's zone, for local hours; by default found from the map"] = None
     demo_size: Annotated[int, Meta(ge=100), "posts in the synthetic demo city"] = 4000
 
@@ -118,7 +120,7 @@ class Data:
 class Architecture:
     """Model"""
 
-    model: Annotated[str, "the name of a file in geocnn/models"] = "cnn"
+    model: Annotated[str, "the name of a module in geocnn/models"] = "cnn"
     vectors: Annotated[str, "a gensim name, a GloVe or word2vec file, corpus or random"] = GLOVE
     dimensions: Annotated[Count, "length of corpus and random word vectors"] = 200
     max_tokens: Annotated[Count, "tokens of a post that a CNN reads"] = 50
@@ -170,7 +172,7 @@ class Training:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(Training, Architecture, Labelling, Reading, NetworkFiles, Data):
+class Config(Training, Architecture, LabelOptions, ReadOptions, NetworkFiles, Data):
     """All that decides a run."""
 
     def __post_init__(self) -> None:
@@ -196,13 +198,20 @@ def settings(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
             raise InputError(f"unknown setting {key!r}{suggest(name, defaults)}")
         if isinstance(defaults[name], tuple):
             value = value if isinstance(value, list | tuple) else [value]
-            if name not in ("posts", "column"):  # names may have commas; other lists may be written 1,2,3
+            if name not in ("posts", "column", "extra"):  # names may have commas; other lists may be written 1,2,3
                 value = [part.strip() for item in value for part in str(item).split(",")]
-        given[name] = value.item() if hasattr(value, "item") else value  # numpy's numbers
+        given[name] = _plain(value)
     try:
         return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(re.sub(r"(.*) - at `\$\.(.*)`", r"\2: \1", str(error))) from None
+
+
+def _plain(value: Any) -> Any:
+    """Paths and numpy's numbers as the strings and numbers that they stand for."""
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return str(value) if isinstance(value, Path) else value.item() if hasattr(value, "item") else value
 
 
 def split_settings(values: Mapping[str, Any], *kinds: type) -> list[Any]:

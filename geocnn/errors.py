@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A fault in a file, setting or argument, told in one line: the file, the place and the cause."""
 
 
+class TooFewPostsError(InputError):
+    """A model has nothing to learn from."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about a misspelt name."""
     nearest = get_close_matches(word, list(known), n=1, cutoff=0.5)

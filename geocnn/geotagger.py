@@ -1,245 +1,188 @@
-"""A trained run: load it, rank landmarks for posts, and say why."""
+"""The Python interface: train or load a run, rank landmarks for posts, say why, and score it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import polars as pl
-import torch
 
-from geocnn import geo
-from geocnn.config import Answering, Reading, split_settings
-from geocnn.data.dataset import as_modelled
-from geocnn.data.landmarks import points_of
-from geocnn.data.posts import PostReader
-from geocnn.data.schema import KEPT
+from geocnn.config import (
+    NetworkFiles,
+    PredictOptions,
+    ReadOptions,
+    Scope,
+    config_path,
+    load_config,
+    settings,
+    split_settings,
+)
+from geocnn.data.loading import load_dataset
 from geocnn.data.scope import allowed_by
-from geocnn.errors import InputError
-from geocnn.explanation import reasons
-from geocnn.models import Model, model_class
-from geocnn.models.base import NONE, Batch
-from geocnn.outcomes import DEPTH, UNLISTED, Outcomes
-from geocnn.precision import HeldOut, groups_of
-from geocnn.ranking import Ranking, chance_of, rank
-from geocnn.run_folder import About, RunFolder
-from geocnn.threads import threaded_map
+from geocnn.evaluation.evaluate import evaluate
+from geocnn.evaluation.tables import as_frame
+from geocnn.inference.answers import REASONS, explanations, predictions
+from geocnn.inference.predictor import on_every_core
+from geocnn.io.formats.values import paths_in
+from geocnn.io.frames import as_pandas, sparse_frame
+from geocnn.io.posts import PostReader
+from geocnn.io.schema import ROW
+from geocnn.kernels.sparse import Sparse
+from geocnn.kernels.top_k import top_columns
+from geocnn.runs.folder import open_run, reserved, save_run
+from geocnn.runs.run import Run, RunMetadata
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-REASONS = 5
-Observer = Callable[[pl.DataFrame, Ranking], None]  # sees every piece, ranked at least DEPTH deep
-Tables = TypeVar("Tables")
-Result = TypeVar("Result")
-
-
-@dataclass(frozen=True)
-class Learned(Generic[Tables]):
-    """A model as it is saved."""
-
-    tables: Tables
-    weights: dict[str, np.ndarray]
-
-    @staticmethod
-    def of(model: Model) -> "Learned":
-        return Learned(model.tables, {name: weight.numpy() for name, weight in model.state_dict().items()})
-
-
-def load_model(folder: RunFolder, part: str = "model") -> Model:
-    kind = model_class(folder.about.config.model)
-    learned = folder.part(part, Learned[kind.Tables])  # type: ignore[name-defined]
-    model = kind(folder.about.config, learned.tables)
-    try:
-        model.load_state_dict({name: torch.from_numpy(array) for name, array in learned.weights.items()})
-    except RuntimeError:
-        raise InputError(f"{folder.path}: the run is damaged (its config does not fit its weights)") from None
-    return model
+DENSE_LANDMARKS = 1000  # past so many, `predict_proba` is sparse
+SPARSE_TOP = 100  # and holds so many for each post
+NETWORK = [field.name for field in fields(NetworkFiles)]
 
 
 class Geotagger:
     """Ranks a city's landmarks for any post.
 
-    >>> Geotagger.load("runs/a").predict("Penguins at feeding time", top=5)
+    >>> tagger = Geotagger.fit(posts, landmarks)  # or Geotagger.load("runs/a")
+    >>> tagger.predict("Penguins at feeding time", top=5)
+
+    Wherever a table is wanted, a pandas, polars or GeoPandas frame or a list of records will do.
     """
 
-    def __init__(self, model: Model, landmarks: pl.DataFrame, about: About, held_out: HeldOut | None = None) -> None:
-        self.model, self.landmarks, self.about = model.eval(), landmarks, about
-        self.held_out = held_out or HeldOut.empty()
-        self._places = landmarks["id"].alias("landmark_id"), landmarks["name"], landmarks["lat"], landmarks["lon"]
+    def __init__(self, run: Run, device: str = "cpu") -> None:
+        self.run, self.predictor = run, run.predictor(device)
+        self._test_predictions: pd.DataFrame | None = None
+
+    @classmethod
+    def fit(cls, posts: Any = None, landmarks: Any = None, config: str | Path = "fusion", **settings: Any) -> Self:
+        """Train on posts and landmarks, each a table or paths. Nothing is written until `save`.
+
+        `config` is a shipped config's name or a YAML file. Every flag of `geocnn train` is a keyword, as in
+        `seed=1, split="time"`; `checkins`, `friends` and the network's other tables may be frames too.
+        """
+        from geocnn.training.pipeline import check_config, train  # it brings Lightning
+
+        inputs = {"posts": posts, "landmarks": landmarks} | {name: settings.pop(name, None) for name in NETWORK}
+        inputs = {name: given for name, given in inputs.items() if given is not None}
+        frames = {name: given for name, given in inputs.items() if not paths_in(given)}
+        chosen = load_config(config, **inputs | {name: f"<{name}>" for name in frames}, **settings)
+        check_config(chosen)
+        trained = train(chosen, config_path(config, settings.get("model")).stem, load_dataset(chosen, frames))
+        tagger, answers = cls(trained.run), trained.test_predictions
+        tagger._test_predictions = as_pandas([answers.sort(ROW) if ROW in answers else answers], _index_of(posts))
+        return tagger
 
     @classmethod
     def load(cls, path: str | Path, device: str = "cpu") -> Self:
         """Open a run folder. On the device `cuda`, a neural model's layers run on the GPU."""
-        if device not in ("cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
-            raise InputError(f"device: {device!r} is not at hand; it is cpu or, with a GPU, cuda")
-        folder = RunFolder(path)
-        return cls(load_model(folder).to(device), folder.landmarks, folder.about, folder.part("held_out", HeldOut))
+        return cls(open_run(path).in_memory(), device)
 
-    def predict(self, posts: Any, top: int = 1, *, keep: Sequence[str] = (), **options: Any) -> "pd.DataFrame":
+    def save(self, path: str | Path, overwrite: bool = False) -> Self:
+        """Write the run folder that `load` and every command open."""
+        with reserved(folder := Path(path).expanduser(), overwrite):
+            save_run(self.run, folder, overwrite)
+        return self
+
+    @property
+    def landmarks(self) -> pl.DataFrame:
+        """The list: id, name, lat, lon, category."""
+        return self.run.landmarks
+
+    @property
+    def metadata(self) -> RunMetadata:
+        """The run's name, config and time zone."""
+        return self.run.metadata
+
+    @property
+    def test_predictions(self) -> pd.DataFrame:
+        """After `fit`: each test post's first answer, `true_landmark_id` and `fold`. With `folds`, of every post."""
+        if self._test_predictions is None:
+            raise AttributeError("a saved run keeps no post ids; test_predictions are at hand only after Geotagger.fit")
+        return self._test_predictions
+
+    def predict(self, posts: Any, top: int = 1, *, keep: Sequence[str] = (), **options: Any) -> pd.DataFrame:
         """The `top` landmarks for each post: id, rank, landmark_id, name, lat, lon, probability.
 
-        `posts` is a string, a list of strings or of records, or a DataFrame. `keep` names input columns
-        to copy. `options` are those of `geocnn predict`: precision, explain, chain, category, area,
-        column, date_order, posts_timezone and skip_bad.
+        `posts` is a string, a list of strings or of records, or a DataFrame, whose own index comes back as a
+        column. `keep` names input columns to copy. `options` are those of `geocnn predict`: precision, explain,
+        chain, category, area, column, date_order, posts_timezone and skip_bad.
         """
-        reading, answering = split_settings(options | {"top": top}, Reading, Answering)
-        reader = PostReader(reading, [keep] if isinstance(keep, str) else keep)
-        return _to_pandas(self.stream(reader, reader.values(posts), answering))
+        reading, asked = split_settings(options | {"top": top}, ReadOptions, PredictOptions)
+        index = _index_of(posts)
+        reader = self._reader(reading, [keep] if isinstance(keep, str) else keep, index is not None)
+        return as_pandas(self.stream(reader, reader.values(posts), asked), index)
 
-    def explain(self, posts: Any, top: int = REASONS, **options: Any) -> "pd.DataFrame":
+    def predict_proba(self, posts: Any, **options: Any) -> pd.DataFrame:
+        """A row a post, under the caller's index, and a column a landmark id. What a row lacks of 1 is "no landmark".
+
+        Past 1,000 landmarks the table is sparse, and holds each post's likeliest 100. `options` are those of
+        `predict`, but for precision and explain.
+        """
+        from scipy import sparse
+
+        reading, scope = split_settings(options, ReadOptions, Scope)
+        reader, allowed = self._reader(reading, with_rows=_is_indexed(posts)), allowed_by(scope, self.landmarks)
+        table, width = reader.whole(reader.values(posts)), self.landmarks.height
+        index = posts.index[table[ROW].to_numpy()] if ROW in table else None
+        columns = pd.Index(self.landmarks["id"].to_list(), name="landmark_id")
+
+        def rows_of(chunk: pl.DataFrame) -> Any:
+            dense = self.predictor.probabilities(chunk, allowed)
+            if width <= DENSE_LANDMARKS:
+                return dense
+            best = top_columns(dense, SPARSE_TOP)
+            return Sparse.evenly(best, np.take_along_axis(dense, best, axis=1), width).scipy()
+
+        size = min(self.predictor.model.chunk_size, (1 << 23) // width)
+        parts = [np.empty((0, width), np.float32), *on_every_core(rows_of, [table], size)]
+        if width <= DENSE_LANDMARKS:
+            return pd.DataFrame(np.concatenate(parts), index, columns)
+        return sparse_frame(sparse.vstack(list(map(sparse.csr_array, parts))), index, columns)
+
+    def explain(self, posts: Any, top: int = REASONS, **options: Any) -> pd.DataFrame:
         """The `top` words and fields that most support each post's best landmark.
 
         Columns: id, landmark_id, name, probability, kind (word or field), reason, and weight, by which
         the probability falls without it. A post that `precision` leaves unanswered has no rows.
         """
-        reading, answering = split_settings(options | {"top": top}, Reading, Answering)
-        reader, allowed = PostReader(reading), allowed_by(answering, self.landmarks)
+        reading, asked = split_settings(options | {"top": top}, ReadOptions, PredictOptions)
+        reader = self._reader(reading, with_rows=(index := _index_of(posts)) is not None)
+        return as_pandas(explanations(self.predictor, reader, reader.values(posts), asked), index)
 
-        def explained(posts: pl.DataFrame) -> pl.DataFrame:
-            ranking = self.rank(posts, 1, allowed)
-            answers = self._table(posts, ranking, allowed).select("id", "landmark_id", "name", "probability")
-            why = self._reasons(posts, ranking, allowed, answering.top)
-            table = answers[why["row"]].hstack(why.drop("row"))
-            if answering.precision is None:
-                return table
-            return table.filter(self._supported(posts, ranking, allowed)[why["row"]] >= answering.precision)
+    def evaluate(self, posts: Any = None, *, by_fold: bool = False, **options: Any) -> pd.DataFrame:
+        """One row of scores, on the run's own test rows or on other `posts`, a table or paths.
 
-        tables = list(_in_pieces(explained, reader.values(posts), self.model.piece // 32))
-        return _to_pandas(tables or [explained(reader.empty())])
+        `by_fold` gives a row for each fold of a cross-validation. `options` confine the answers (chain, category,
+        area) or say how to read the posts.
+        """
+        (evaluation,) = evaluate([self.run], posts, *split_settings(options, ReadOptions, Scope))
+        summary = evaluation.summary
+        return as_frame(summary["folds"] if by_fold and summary["folds"] else [summary]).to_pandas()
+
+    def update(self, posts: Any = None, landmarks: Any = None, **options: Any) -> Self:
+        """A new tagger with more history or landmarks, each a table or paths, and no training. For vit and fusion.
+
+        `options` are the network's tables, such as `checkins`, or say how to read the posts.
+        """
+        from geocnn.training.updating import updated
+
+        network = {name: options.pop(name, None) for name in NETWORK}
+        run = updated(self.run, posts, landmarks, network, settings(ReadOptions, options))
+        return type(self)(run, self.predictor.model.device.type)
 
     def stream(
-        self, reader: PostReader, chunks: Iterable[pl.DataFrame], asked: Answering, observe: Observer | None = None
+        self, reader: PostReader, chunks: Iterable[pl.DataFrame], options: PredictOptions
     ) -> Iterator[pl.DataFrame]:
-        """Predictions for the chunks of `reader`, in order and as soon as each is ready."""
-        allowed = allowed_by(asked, self.landmarks)
-        top = min(asked.top, self.landmarks.height if allowed is None else int(allowed.sum()))
+        """Predictions for the chunks of `reader`, as polars tables, in order and as soon as each is ready."""
+        return predictions(self.predictor, reader, chunks, options)
 
-        def answer(posts: pl.DataFrame) -> pl.DataFrame:
-            ranking = self.rank(posts, max(top, DEPTH) if observe else top, allowed)
-            if observe:
-                observe(posts, ranking)
-                ranking = ranking.head(top)
-            table = self._table(posts, ranking, allowed)
-            if asked.explain:
-                why = self._reasons(posts, ranking, allowed, REASONS)
-                named = pl.when(kind="field").then(pl.format("[{}]", "reason")).otherwise("reason")
-                why = why.group_by("row").agg(named.str.join(" ").alias("reasons"))
-                table = table.with_columns(
-                    reasons=pl.Series(dtype=pl.String).clear(table.height).scatter(why["row"] * top, why["reasons"])
-                )
-            if asked.precision is not None:
-                sure = pl.lit(pl.Series(np.repeat(self._supported(posts, ranking, allowed) >= asked.precision, top)))
-                table = table.with_columns(
-                    pl.when(sure).then(pl.col("^(landmark_id|name|lat|lon|probability|reasons)$"))
-                )
-                table = table.filter(sure | (pl.col("rank") == 1))
-            return table
-
-        tables = _in_pieces(answer, chunks, self.model.piece // (32 if asked.explain else 1 + top // 32))
-        yield first if (first := next(tables, None)) is not None else answer(reader.empty())
-        yield from tables
-
-    def rank(self, posts: pl.DataFrame, top: int, allowed: np.ndarray | None = None) -> Ranking:
-        """Rank canonical posts."""
-        if posts.is_empty():
-            return Ranking.empty(top)
-        return rank(
-            self.model, self._encode(posts, allowed), top, self.about.calibration, allowed, self.landmarks.height
-        )
-
-    def rank_all(self, posts: pl.DataFrame, top: int, allowed: np.ndarray | None = None) -> Ranking:
-        """The same, on every core."""
-        return Ranking.joined(
-            [Ranking.empty(top), *_in_pieces(lambda piece: self.rank(piece, top, allowed), [posts], self.model.piece)]
-        )
-
-    def score(self, posts: pl.DataFrame, traits: dict[str, np.ndarray], allowed: np.ndarray | None = None) -> Outcomes:
-        """How canonical posts are ranked, beside their true `landmark`."""
-        ranking, truth = self.rank_all(posts, DEPTH, allowed), posts["landmark"].fill_null(UNLISTED).to_numpy()
-        places = np.vstack([points_of(self.landmarks), [np.nan, np.nan]])
-        own = np.where(posts["lat"].is_null().to_numpy()[:, None], places[truth.clip(-1)], points_of(posts))
-        error = geo.distance(own, places[ranking.landmarks[:, 0]])
-        # To two digits, so that a run does not tell where exactly a post was.
-        error = pl.Series(error).round_sig_figs(2).to_numpy().astype(np.float32)
-        supported = self._supported(posts, ranking, allowed)
-        return Outcomes(truth, ranking.landmarks, ranking.probabilities, ranking.elsewhere, supported, error, traits)
-
-    def trial(self, posts: pl.DataFrame) -> HeldOut:
-        """The first answers to labelled posts that the model has not learned from, as `precision` judges by them."""
-        ranking = self.rank_all(posts, 1)
-        right = ranking.landmarks[:, 0] == posts["landmark"].to_numpy()
-        return HeldOut(ranking.probabilities[:, 0], right, *self._kinds(posts), groups_of(posts))
-
-    def _kinds(self, posts: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        posts = as_modelled(posts, self.about.config)
-        return ~self.model.knows_users(posts), self.about.period.days_outside(posts)
-
-    def _supported(self, posts: pl.DataFrame, ranking: Ranking, allowed: np.ndarray | None) -> np.ndarray:
-        """[post]: the highest precision at which its first answer may be given."""
-        # A scope raises probabilities on a premise that no held-out post has tested, so they are judged without it.
-        whole = ranking if allowed is None else self.rank(posts, 1)
-        supported = self.held_out.supported(whole.probabilities[:, 0], *self._kinds(posts))
-        return supported * (whole.landmarks[:, 0] == ranking.landmarks[:, 0])
-
-    def _encode(self, posts: pl.DataFrame, allowed: np.ndarray | None) -> Batch:
-        posts = as_modelled(posts, self.about.config)
-        return self.model.encode(posts) if allowed is None else self.model.encode_within(posts, allowed)
-
-    def _reasons(self, posts: pl.DataFrame, ranking: Ranking, allowed: np.ndarray | None, most: int) -> pl.DataFrame:
-        def chance(tried: pl.DataFrame, landmarks: np.ndarray) -> np.ndarray:
-            if tried.is_empty():
-                return np.empty(0)
-            return chance_of(self.model, self._encode(tried, allowed), landmarks, self.about.calibration, allowed)
-
-        return reasons(as_modelled(posts, self.about.config), ranking.landmarks[:, 0], chance, most)
-
-    def _table(self, posts: pl.DataFrame, ranking: Ranking, allowed: np.ndarray | None) -> pl.DataFrame:
-        count, top = ranking.landmarks.shape
-        post = pl.Series(np.arange(count, dtype=np.uint32).repeat(top))
-        place = pl.Series(_filled(ranking.landmarks, allowed).ravel().view(np.uint32))
-        columns = [
-            posts["id"][post],
-            pl.Series("rank", np.arange(1, top + 1)[None].repeat(count, axis=0).ravel()),
-            *(column[place] for column in self._places),
-            pl.Series("probability", ranking.probabilities.ravel().astype(np.float64).round(7)),
-        ]
-        if self.model.knows_elsewhere:
-            columns.append(pl.Series("p_elsewhere", ranking.elsewhere.astype(np.float64).round(7).repeat(top)))
-        for column in posts.columns:
-            if (name := column.removeprefix(KEPT)) != column:
-                while name == "reasons" or any(name == other.name for other in columns):
-                    name = f"post_{name}"
-                columns.append(posts[column][post].alias(name))
-        return pl.DataFrame(columns)
+    def _reader(self, reading: ReadOptions, keep: Sequence[str] = (), with_rows: bool = False) -> PostReader:
+        return PostReader(reading, keep, self.metadata.config.extra, with_rows)
 
 
-def _to_pandas(tables: Iterable[pl.DataFrame]) -> "pd.DataFrame":
-    from geocnn.data.frames import as_pandas
-
-    return as_pandas(tables)
+def _is_indexed(posts: Any) -> bool:
+    return isinstance(posts, pd.DataFrame | pd.Series)
 
 
-def _filled(ranked: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
-    """Landmarks that the model does not name come last, in the order of the list."""
-    if len(short := np.flatnonzero(ranked[:, -1] == NONE)):
-        top = ranked.shape[1]
-        spare = np.arange(top) if allowed is None else np.flatnonzero(allowed)[:top]
-        for row in (ranked[post] for post in short):
-            named = row[row != NONE]
-            row[len(named) :] = np.setdiff1d(spare, named)[: top - len(named)]
-    return ranked
-
-
-def _in_pieces(work: Callable[[pl.DataFrame], Result], chunks: Iterable[pl.DataFrame], size: int) -> Iterator[Result]:
-    """Share pieces among the cores. The first is done on the spot, as it is often the only one."""
-    pieces = (piece for chunk in chunks for piece in chunk.iter_slices(max(1, size)))
-    yield from map(work, islice(pieces, 1))
-    if (second := next(pieces, None)) is not None:
-        threads = torch.get_num_threads()
-        try:
-            yield from threaded_map(work, chain([second], pieces), initializer=lambda: torch.set_num_threads(1))
-        finally:
-            torch.set_num_threads(threads)  # the workers' setting also became the default of new threads
+def _index_of(posts: Any) -> pd.Index | None:
+    """The index of a pandas table, unless it only numbers the rows."""
+    return posts.index if _is_indexed(posts) and not posts.index.equals(pd.RangeIndex(len(posts))) else None

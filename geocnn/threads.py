@@ -7,7 +7,6 @@ from queue import SimpleQueue
 from threading import Semaphore, Thread
 from typing import TypeVar
 
-import numpy as np
 import polars as pl
 
 Item = TypeVar("Item")
@@ -24,9 +23,6 @@ def threaded_map(
     `initializer` runs once in each worker. The threads end when the iterator does, or when it is dropped.
     """
     workers = pl.thread_pool_size()
-    # glibc hands freed memory back to the system, to be faulted in again for the next item, unless it has seen
-    # a block of this size come and go.
-    np.empty(31 << 20, np.uint8)
     queue: SimpleQueue[Future[Result] | Exception | None] = SimpleQueue()
     room, pool = Semaphore(workers), ThreadPoolExecutor(workers, initializer=initializer)
 

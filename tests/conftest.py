@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from geocnn.cli import main
 from geocnn.config import SHIPPED
 from geocnn.data.demo import demo_city
-from geocnn.data.writing import write_table
+from geocnn.io.writing import write_table
 
 settings.register_profile(
     "quick",

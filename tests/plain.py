@@ -9,10 +9,9 @@ from scipy.spatial import KDTree
 from torch import nn
 from torch.nn.functional import one_hot
 
-from geocnn.features.folding import DIGIT, FLAG, LETTER, MARK, MAX_CHARACTERS, SPACE, UNSPACED, folded, kind_of
-from geocnn.features.proximity import FAR_M
-from geocnn.features.sparse import Sparse
-from geocnn.models.cnn import ONE_HOT
+from geocnn.kernels.nearest import FAR_M
+from geocnn.kernels.sparse import Sparse
+from geocnn.text.normalize import DIGIT, FLAG, LETTER, MARK, MAX_CHARACTERS, SPACE, UNSPACED, kind_of, normal_form
 
 
 def padded(posts, length):
@@ -43,6 +42,7 @@ class PlainCnn(nn.Module):
     def __init__(self, fast):
         super().__init__()
         self.length, self.one_hots = fast.config.max_tokens, fast.one_hots
+        self.one_hot = fast.tables.one_hot
         vectors = fast.embedding.weight.detach()
         self.embedding = nn.Embedding.from_pretrained(
             torch.cat([torch.zeros_like(vectors[:1]), vectors]), freeze=False, padding_idx=0
@@ -63,7 +63,7 @@ class PlainCnn(nn.Module):
             for name, layers in self.branches.items()
         ]
         features += [
-            ONE_HOT * one_hot(torch.from_numpy(batch[name]).to(device).long(), size).float()
+            self.one_hot * one_hot(torch.from_numpy(batch[name]).to(device).long(), size).float()
             for name, size in self.one_hots.items()
         ]
         return self.output(self.dropout(torch.cat(features, dim=1)))
@@ -71,7 +71,7 @@ class PlainCnn(nn.Module):
 
 def plain_tokens(text):
     """The tokeniser as one regular expression."""
-    text = "".join(map(folded, text[:MAX_CHARACTERS]))
+    text = "".join(map(normal_form, text[:MAX_CHARACTERS]))
     space, flag, unspaced, mark, letter = (
         "[\\ud800"
         + "".join(re.escape(character) for character in sorted(set(text)) if kind_of(character) in kinds)

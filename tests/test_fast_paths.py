@@ -15,15 +15,15 @@ from torch.testing import assert_close
 
 from geocnn import geo
 from geocnn.config import load_config
-from geocnn.data.dataset import load_dataset
-from geocnn.features.fields import NO_TIME, seconds_of
-from geocnn.features.ragged import Ragged, offsets_of
-from geocnn.features.tokens import tokenize
+from geocnn.data.fields import NO_TIME, seconds_of
+from geocnn.data.loading import load_dataset
+from geocnn.inference.calibration import Calibration
+from geocnn.inference.ranking import logits_of, rank, rank_in_torch
+from geocnn.kernels.ragged import Ragged, offsets_of
 from geocnn.models import model_class
 from geocnn.models.base import take
-from geocnn.models.parts.pooling import max_over_windows, max_over_windows_in_torch
-from geocnn.outcomes import Calibration
-from geocnn.ranking import logits_of, rank, rank_in_torch
+from geocnn.models.layers.pooling import max_over_windows, max_over_windows_in_torch
+from geocnn.text.tokens import tokenize
 from geocnn.training.optimizers import RowAdam
 from tests.plain import PlainCnn, PlainVit, convolutions, padded, pooled
 
@@ -125,7 +125,7 @@ def test_vit_scores_a_batch_as_it_would_each_post_plainly():
 def test_fusions_kernel_is_its_layers(hidden):
     model, data = prepared("fusion", hidden=hidden, shortlist=hidden)
     batch = model.encode(data.labelled.head(37))
-    model.pairs.measure(batch["pairs"])
+    model.ranker.pair_scale.measure(batch["pairs"])
     with torch.no_grad():
         found = model(batch)
     assert_close(found, model(batch).detach())

@@ -10,20 +10,27 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import LinearSVC
 
-from geocnn import Geotagger
+from geocnn import Geotagger, geo
 from geocnn.config import Config
-from geocnn.data.dataset import AWAY, load_dataset
+from geocnn.data.fields import seconds_of
+from geocnn.data.loading import load_dataset
+from geocnn.data.network import Network
+from geocnn.data.places import points_of
 from geocnn.evaluation.metrics import trust
-from geocnn.features.bag import Bag, blocks_of
-from geocnn.features.crowd import Crowd
-from geocnn.features.fields import Fields, seconds_of
-from geocnn.features.habits import Habits
-from geocnn.features.ngrams import character_ngrams
-from geocnn.features.svm import Svm
-from geocnn.features.tokens import tokenize
-from geocnn.features.visits import SPANS, Visits
-from geocnn.models.fusion import holdouts
-from geocnn.outcomes import Outcomes
+from geocnn.kernels.svm import BLOCK, Svm
+from geocnn.models.fusion.evidence.crowd import Crowd
+from geocnn.models.fusion.evidence.neighbours import Neighbours
+from geocnn.models.fusion.evidence.own_visits import UserHistory
+from geocnn.models.fusion.history import History
+from geocnn.models.fusion.holdouts import TrainingSet, holdouts
+from geocnn.models.fusion.query import Query
+from geocnn.models.fusion.shortlist import Shortlist
+from geocnn.models.fusion.vectorizer import Vectorizer, blocks_of
+from geocnn.models.fusion.visits import SPANS
+from geocnn.runs.scored_rows import ScoredRows
+from geocnn.sentinels import ELSEWHERE
+from geocnn.text.ngrams import character_ngrams
+from geocnn.text.tokens import tokenize
 
 
 @pytest.fixture(scope="module")
@@ -62,9 +69,10 @@ def test_two_landmarks_are_told_apart_by_their_words(geocnn, write, tmp_path):
 
 def test_the_svm_is_scikit_learns(data):
     posts = data.labelled
-    matrix = Bag.of(posts, "UTC").encode(blocks_of(posts, tokenize(posts["text"]), "UTC"))
-    labels = posts["landmark"].to_numpy() * 2 + np.arange(posts.height) % 2  # more classes than one block holds
+    matrix = Vectorizer.fit(posts, "UTC").encode_all(posts)
+    labels = posts["landmark"].to_numpy() * 4 + np.arange(posts.height) % 4
     svm = Svm.fit(matrix, labels, np.arange(200), 0.5, passes=60, smallest=1e-6)
+    assert len(svm.classes) > BLOCK
     plain = matrix.scipy().toarray()
     reference = LinearSVC(C=0.5, fit_intercept=False, tol=1e-6, max_iter=10_000).fit(plain[:200], labels[:200])
     np.testing.assert_allclose(
@@ -85,45 +93,81 @@ def test_character_ngrams_are_equal_when_their_characters_are():
     assert [keys.index(key) for key in keys] == [plain.index(gram) for gram in plain]
 
 
-def test_visit_features_are_plain_sums_over_the_other_posts(data):
-    data = replace(data, network=type(data.network)())
-    posts = data.placed
-    visits = Visits(Fields.of(posts, "UTC", sources=15)).extended(data)
-    asked, places = visits.ask(posts), np.tile(np.array([0, 1, 5, -1], np.int32), (posts.height, 1))
+@pytest.fixture(scope="module")
+def asked(data):
+    """The train posts, as a query of their own history, and a shortlist of three landmarks for each."""
+    data = replace(data, network=Network())
+    query = Query.of(data.with_targets, History.of(data, Config()))
+    places = np.tile(np.array([0, 1, 5, ELSEWHERE], np.int32), (query.posts.height, 1))
+    return query, Shortlist(places[:, :-1], places, np.zeros(places.shape))
+
+
+def test_visit_features_are_plain_sums_over_the_other_posts(asked):
+    posts, places = asked[0].posts, asked[1].places
     seconds, users = seconds_of(posts), posts["user_id"].to_numpy()
-    there = posts["landmark"].to_numpy().clip(-1)[:, None] == places[0]
-    others, gaps = ~np.eye(posts.height, dtype=bool), np.abs(seconds - seconds[:, None]) / SPANS[:, None, None]
+    there, apart = posts["landmark"].to_numpy()[:, None] == places[0], seconds - seconds[:, None]
+    others = ~np.eye(posts.height, dtype=bool)
+    same_user = others & (users == users[:, None])
+    crowd, own = Crowd().features(*asked), UserHistory().features(*asked)
 
-    crowd, _ = Crowd(visits).features(asked, places)
-    np.testing.assert_allclose(np.exp(crowd[0]) - 0.5, others * 1.0 @ there, atol=1e-3)
-    np.testing.assert_allclose(np.exp(crowd[-4:]) - 0.05, np.exp(-gaps) * others @ there, atol=1e-3)
-    own, _ = Habits(visits).features(asked, places)
-    np.testing.assert_allclose(
-        np.exp(own[8:12]) - 0.01, (others & (users == users[:, None])) / (1 + gaps) ** 2 @ there, atol=1e-4
+    np.testing.assert_allclose(np.exp(crowd["log_visits"]()) - 0.5, others * 1.0 @ there, atol=1e-3)
+    days, off = np.divmod(apart + 43_200, 86_400)
+    like_hour = 1 / (1 + ((off - 43_200) / 5400) ** 2)
+    weights = {"ever": 1.0, "like_hour": like_hour, "like_weekday": like_hour * (days % 7 == 0)}
+    for name, span in SPANS.items():
+        faded, weights[name] = np.exp(-abs(apart) / span) * others, 1 / (1 + abs(apart) / span) ** 2
+        np.testing.assert_allclose(np.exp(crowd[f"log_count_{name}"]()) - 0.05, faded @ there, atol=1e-3)
+        np.testing.assert_allclose(np.exp(crowd[f"log_total_{name}"]()) - 0.05, faded.sum(axis=1), atol=1e-3)
+    for name, weight in weights.items():
+        np.testing.assert_allclose(np.exp(own[f"log_count_{name}"]()) - 0.01, same_user * weight @ there, atol=1e-4)
+    gaps = np.where(same_user[:, :, None] & there, abs(apart)[:, :, None], 3650 * 86_400).min(axis=1)
+    np.testing.assert_allclose(own["recency"](), -np.log1p(gaps / 3600), rtol=1e-5)
+
+
+def test_a_users_votes_are_plain_sums_over_their_other_posts(asked):
+    posts = asked[0].posts
+    seconds, users = seconds_of(posts), posts["user_id"].to_numpy()
+    hours, same_user = (
+        abs(seconds - seconds[:, None]) / 3600,
+        (users == users[:, None]) & ~np.eye(len(users), dtype=bool),
     )
-    days, off = np.divmod(seconds - seconds[:, None] + 43_200, 86_400)
-    alike = (others & (users == users[:, None])) / (1 + ((off - 43_200) / 5400) ** 2)
-    np.testing.assert_allclose(np.exp(own[12:14]) - 0.01, [alike @ there, alike * (days % 7 == 0) @ there], atol=1e-4)
+    votes = (
+        same_user
+        * (0.2 + 1 / (1 + hours / 240) + 5 / (1 + hours / 3))
+        @ (posts["landmark"].to_numpy()[:, None] == np.arange(40))
+    )
+    found = UserHistory().candidates(asked[0])["visited"]().scipy().toarray()
+    np.testing.assert_allclose(found, votes / (votes.sum(axis=1, keepdims=True) + 1), atol=1e-6)
 
 
-def test_the_bag_is_tf_idf_of_unit_length_in_each_block(data):
-    bag, posts = Bag.of(data.labelled.head(30), "UTC"), data.labelled.head(60)
-    blocks, expected = blocks_of(posts, tokenize(posts["text"]), "UTC"), np.zeros((60, len(bag.idf)))
+def test_neighbours_share_their_evidence_by_distance(asked, data):
+    query, shortlist = asked
+    shares = np.random.default_rng(0).random(shortlist.places.shape)
+    found = Neighbours(["x"]).features(query, replace(shortlist, features={"x": lambda: shares}))["x_within_1200m"]()
+    points = points_of(data.landmarks)[[0, 1, 5]]
+    closeness = (1 - np.eye(3)) / (1 + (geo.distance(points, points[:, None]) / 1200) ** 2) ** 2
+    np.testing.assert_allclose(np.exp(found) - 0.003, np.pad(shares[:, :3] @ closeness, ((0, 0), (0, 1))), atol=1e-5)
+
+
+def test_tf_idf_has_unit_length_in_each_block(data):
+    tfidf, posts = Vectorizer.fit(data.labelled.head(30), "UTC").tfidf, data.labelled.head(60)
+    blocks, expected = blocks_of(posts, "UTC"), np.zeros((60, len(tfidf.idf)))
     for block, post in product(blocks, range(60)):
-        grams = bag.grams.find(block[post : post + 1].values)
+        grams = tfidf.grams.find(block[post : post + 1].values)
         known = np.unique(grams[grams >= 0])
-        expected[post, known] += bag.idf[known] / np.linalg.norm(bag.idf[[*known, *grams[grams < 0]]])
+        expected[post, known] += tfidf.idf[known] / np.linalg.norm(tfidf.idf[[*known, *grams[grams < 0]]])
     expected[:, -1] = 1
-    np.testing.assert_allclose(bag.encode(blocks).scipy().toarray(), expected, atol=1e-6)
+    np.testing.assert_allclose(tfidf.encode(blocks).scipy().toarray(), expected, atol=1e-6)
 
 
 def test_the_ranker_learns_from_strangers_and_from_the_future(data):
-    posts, ways = data.placed, set()
-    for known, held, end in holdouts(posts, 0):
-        assert not set(known) & set(held)
-        future = posts[held]["created_at"].min() > posts[known]["created_at"].max()
-        assert future == (end is not None)
-        ways.add((future, set(posts[held]["user_id"]).isdisjoint(posts[known]["user_id"])))
+    posts, ways = data.with_targets, set()
+    for holdout in holdouts(TrainingSet(data, Config(), None, None)):
+        known, held = posts[holdout.known], posts[holdout.held]
+        assert not set(holdout.known) & set(holdout.held)
+        future = held["created_at"].min() > holdout.past.visits["created_at"].max()
+        assert future == holdout.is_by_time
+        ways.add((future, set(held["user_id"]).isdisjoint(known["user_id"])))
     assert ways == {(False, False), (False, True), (True, False)}
 
 
@@ -141,13 +185,15 @@ def test_a_name_reaches_a_landmark_with_no_post(trained, geocnn, write, tmp_path
 
 def test_trust_metrics():
     confidence = np.array([0.95] * 20 + [0.55] * 10, np.float32)
-    truth = np.array([0] * 19 + [1] + [0] * 3 + [1] * 3 + [AWAY] * 4)
+    truth = np.array([0] * 19 + [1] + [0] * 3 + [1] * 3 + [ELSEWHERE] * 4)
     elsewhere = np.random.default_rng(0).integers(5, size=30) / 100
-    outcomes = Outcomes(truth, np.zeros((30, 1), int), confidence[:, None], elsewhere, confidence - 0.04, None, {})
+    outcomes = ScoredRows(
+        truth, np.zeros((30, 1), int), confidence[:, None], elsewhere, confidence - 0.04, None, None, {}
+    )
     found = trust(outcomes)
     assert found["calibration_error"] == pytest.approx(0.25 / 3)
     assert (found["coverage@90"], found["precision@90"], found["coverage@95"]) == (pytest.approx(2 / 3), 0.95, 0)
-    assert found["elsewhere_auroc"] == pytest.approx(roc_auc_score(truth == AWAY, elsewhere))
+    assert found["elsewhere_auroc"] == pytest.approx(roc_auc_score(truth == ELSEWHERE, elsewhere))
 
 
 def test_precision_leaves_doubtful_posts_blank(trained, city):

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from geocnn.features.compact import Compact
-from geocnn.features.keys import Index
-from geocnn.features.ragged import Ragged, offsets_of
-from geocnn.features.sparse import Sparse
-from geocnn.features.top import top_columns
+from geocnn.kernels.hashing import KeyIndex
+from geocnn.kernels.int16_table import Int16Table
+from geocnn.kernels.ragged import Ragged, offsets_of
+from geocnn.kernels.sparse import Sparse
+from geocnn.kernels.top_k import top_columns
 from tests.conftest import ROOT
 
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
@@ -37,7 +37,7 @@ def test_an_index_is_a_dict(random, size):
     keys = random.permutation(9000).astype(np.uint64) << np.uint64(random.integers(50))
     numbers = {key: number for number, key in enumerate(keys[:size])}
     asked = random.permutation(keys)
-    assert Index(keys[:size]).find(asked).tolist() == [numbers.get(key, -1) for key in asked]
+    assert KeyIndex(keys[:size]).find(asked).tolist() == [numbers.get(key, -1) for key in asked]
 
 
 @given(randoms, widths, st.sampled_from([0.002, 0.05, 0.9]), st.sampled_from([0.0, 2.0]))
@@ -53,6 +53,10 @@ def test_sparse_operations_are_the_dense_ones(random, width, density, bar):
     np.testing.assert_array_equal(
         found.at(np.array([[-1, 0, width]], np.int32)), np.pad(expected[:, :1], ((0, 0), (1, 1)))
     )
+    weights = random.standard_normal(width, np.float32)
+    held = (less > 0) * weights
+    plain = [less @ weights, held.max(axis=1, initial=0), held.min(axis=1, initial=0)]
+    np.testing.assert_allclose(c.summary(weights), plain, atol=1e-3)
     largest = Sparse.summed(found, c).largest(min(4, width))
     np.testing.assert_array_equal(
         np.take_along_axis(expected + less, largest, 1) * (largest >= 0), -np.sort(-expected - less)[:, :4]
@@ -77,7 +81,7 @@ def test_ragged_rows_are_lists(rows, chosen):
 @given(randoms, widths)
 def test_compact_weights_are_off_by_half_a_step_at_most(random, width):
     rows = random.standard_normal((3, 2, width), np.float32) * np.float32([0, 1e-6, 1e6])[:, None, None]
-    table = Compact.zeros(4, 2, width)
+    table = Int16Table.zeros(4, 2, width)
     table.put(1, rows)
     errors = np.abs(table.numbers[1:, :, :width] * table.scales[1:, None, None] - rows)
     assert (errors.max(axis=(1, 2)) <= np.abs(rows).max(axis=(1, 2)) / 65_000).all()

@@ -9,12 +9,13 @@ import polars as pl
 import pytest
 
 from geocnn import geo
-from geocnn.config import Config, Labelling, Scope
-from geocnn.data.dataset import load_dataset
+from geocnn.config import Config, LabelOptions, Scope
 from geocnn.data.labels import label
-from geocnn.data.landmarks import points_of, read_landmarks
-from geocnn.data.posts import PostReader
+from geocnn.data.loading import load_dataset
+from geocnn.data.places import points_of
 from geocnn.data.scope import allowed_by
+from geocnn.io.landmarks import read_landmarks
+from geocnn.io.posts import PostReader
 from tests.conftest import SHARED, needs_shared
 
 LIST = "id,name,lat,lon,category\n1,Old Hall,-41.27,173.28,Civic\n2,Bean Barn,-41.28,173.29,Cafe\n"
@@ -38,7 +39,8 @@ FEATURES = [
     [
         "Places of note\n\npoiID;subTheme;poiName;Lat;Long\n"
         "1.0;Civic;Old Hall;-41,27;173,28\n2.0;Cafe;Bean Barn;-41,28;173,29\n",
-        'Sub Theme,Feature Name,Co-ordinates\nCivic,Old Hall,"(-41.27, 173.28)"\n\nCafe,Bean Barn,"(-41.28, 173.29)"',
+        "Sub Theme,PathFeature Name,Co-ordinates\n"
+        'Civic,Old Hall,"(-41.27, 173.28)"\n\nCafe,Bean Barn,"(-41.28, 173.29)"',
         "name,category,WKT\rOld Hall,Civic,POINT (173.28 -41.27)\rBean Barn,Cafe,POINT (173.29 -41.28)\r",
         json.dumps({"type": "FeatureCollection", "features": FEATURES}, indent=1),
     ],
@@ -114,7 +116,7 @@ def labelled_share(pile, write, *, users=30, point=(-41.27045, 173.28012), **rul
     ]
     (posts,) = PostReader().values(piled + town)
     return (
-        label(posts, read_landmarks(write("list.csv", LIST)), Labelling(**rule))
+        label(posts, read_landmarks(write("list.csv", LIST)), LabelOptions(**rule))
         .posts["landmark_id"][:60]
         .is_not_null()
         .mean()
@@ -135,9 +137,9 @@ def test_a_pile_for_the_whole_town_is_not_labelled(text, write):
     "text",
     [
         "Out @ Old Hall, Tasman",
-        "Out @ The Clock Tower",
-        "Out @ Clock Tower, Nelson",
-        "I'm at Clock Tower in Stoke, Tasman",
+        "Out @ The TimeParser Tower",
+        "Out @ TimeParser Tower, Nelson",
+        "I'm at TimeParser Tower in Stoke, Tasman",
         "at the hall",
     ],
 )
@@ -163,7 +165,7 @@ def test_real_piles(name, left_out):
     posts = reader.whole(reader.files([SHARED / "cities" / name / "posts.csv"])).with_columns(
         landmark_id=pl.lit(None, pl.String)
     )
-    piles = label(posts, read_landmarks(SHARED / "cities" / name / "landmarks.csv"), Labelling()).piles
+    piles = label(posts, read_landmarks(SHARED / "cities" / name / "landmarks.csv"), LabelOptions()).piles
     assert {(pile.lat, pile.lon) for pile in piles} == left_out
 
 

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geocnn import Geotagger
-from geocnn.config import Config, Labelling
-from geocnn.data.dataset import load_dataset
+from geocnn.config import Config, LabelOptions
 from geocnn.data.labels import label
-from geocnn.data.posts import PostReader
+from geocnn.data.loading import load_dataset
 from geocnn.data.repeats import repeated
-from geocnn.data.writing import write_table
+from geocnn.io.posts import PostReader
+from geocnn.io.writing import write_table
 
 
 def scores(geocnn, files, posts, out, *flags):
@@ -67,7 +67,7 @@ OWN_PLACES = {
 
 @pytest.mark.parametrize("kind", OWN_PLACES)
 def test_a_posts_own_place_is_never_its_authors_location(kind, city, files, geocnn, tmp_path):
-    posts = label(*PostReader().values(city.posts), city.landmarks, Labelling()).posts.drop_nulls("landmark")
+    posts = label(*PostReader().values(city.posts), city.landmarks, LabelOptions()).posts.drop_nulls("landmark")
     posts = posts.with_columns(name=city.landmarks["name"].gather(posts["landmark"]))
     posts = posts.select("user_id", "text", "lat", "lon", location=OWN_PLACES[kind]).head(700)
     found = {}
@@ -80,7 +80,7 @@ def test_a_posts_own_place_is_never_its_authors_location(kind, city, files, geoc
 
 
 def test_a_real_profile_location_is_read(trained):
-    assert Geotagger.load(trained("fusion")).about.config.ignore == ()
+    assert Geotagger.load(trained("fusion")).metadata.config.ignore == ()
 
 
 @pytest.mark.parametrize(("seconds", "dropped"), [(0, True), (1, True), (-240, True), (3000, False)])

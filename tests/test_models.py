@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from geocnn import Geotagger
-from geocnn.data.writing import write_table
+from geocnn.io.writing import write_table
 from tests.conftest import CONFIGS, SMALL
 
 pytestmark = pytest.mark.parametrize("config", CONFIGS)

@@ -14,17 +14,17 @@ from hypothesis import strategies as st
 
 from geocnn import Geotagger, InputError, geo
 from geocnn.config import Config
-from geocnn.data.dataset import assemble, load_dataset
-from geocnn.data.landmarks import points_of
-from geocnn.data.posts import PostReader
+from geocnn.data.loading import assemble, load_dataset
+from geocnn.data.places import points_of
 from geocnn.data.venue_tags import without_tags
-from geocnn.data.writing import write_table
-from geocnn.features.graph import Graph
-from geocnn.features.paths import FEATURES
-from geocnn.features.proximity import FAR_M, nearest_distances, tree_order
-from geocnn.features.ragged import Ragged, offsets_of
-from geocnn.features.sparse import Sparse
-from geocnn.features.tokens import tokenize
+from geocnn.io.posts import PostReader
+from geocnn.io.writing import write_table
+from geocnn.kernels.nearest import FAR_M, nearest_distances, tree_order
+from geocnn.kernels.ragged import Ragged, offsets_of
+from geocnn.kernels.sparse import Sparse
+from geocnn.models.network.building import empty_graph, extended
+from geocnn.models.network.paths import FEATURES
+from geocnn.text.tokens import tokenize
 
 CONFIG = Config(path_min_count=1, log_counts=False, timezone="UTC", keep_piles=True)
 VENUES = pl.DataFrame(
@@ -120,14 +120,14 @@ def test_features_are_those_of_a_brute_force_walk(seed, with_tips, in_two_goes):
         if rows
     }
     data = assemble(table, VENUES, frames, CONFIG, "", Counter())
-    graph = Graph.empty(CONFIG, data)
+    graph = empty_graph(CONFIG, data)
     if in_two_goes:  # as `geocnn update` does, and with some posts twice
-        graph = graph.extended(replace(data, posts=data.posts[:5], network=type(data.network)()))
-    graph = graph.extended(data)
+        graph = extended(graph, replace(data, posts=data.posts[:5], network=type(data.network)()))
+    graph = extended(graph, data)
     start = graph.start(table, tokenize(table["text"]))
     assert len(FEATURES) == 14
     for feature in FEATURES:
-        found = feature.values(graph, graph.walk(start, feature.path), np.arange(5)[None], CONFIG)
+        found = feature.values(graph, graph.walk(start, feature.path), np.arange(5)[None], False, CONFIG.geo_epsilon)
         for post, values in zip(posts, found, strict=True):
             ends = walked(post, feature.path, posts, tables)
             if feature.is_distance:

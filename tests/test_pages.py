@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from geocnn import Geotagger
 from geocnn.cli import main
-from geocnn.data.writing import write_table
+from geocnn.io.writing import write_table
 from tests.samples import POSTS, v1
 
 HOSTILE = "</script><script>alert(1)</script>"

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geocnn import Geotagger
-from geocnn.data.writing import write_table
-from geocnn.precision import HeldOut
+from geocnn.inference.precision import HeldOut
+from geocnn.io.writing import write_table
 
 
 def held_out(right, is_stranger=False, days=0.0, group=None, confidence=0.97):

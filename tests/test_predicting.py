@@ -11,9 +11,9 @@ import polars as pl
 import pytest
 
 from geocnn import Geotagger, InputError
-from geocnn.config import Answering
-from geocnn.data.posts import PostReader
-from geocnn.data.writing import write_table
+from geocnn.config import PredictOptions
+from geocnn.io.posts import PostReader
+from geocnn.io.writing import write_table
 from tests.conftest import CONFIGS
 from tests.samples import FORMATS, POSTS, v1
 
@@ -56,9 +56,10 @@ def test_bad_values_are_named(tagger, posts, options, cause):
         tagger.predict(posts, **options)
 
 
-def test_the_answers_are_a_dataframe_like_any_other(tagger, city, monkeypatch):
-    monkeypatch.setattr(tagger.model, "piece", 100)
-    reader, asked = PostReader(keep=["user_location"]), Answering(top=2, precision=0.8)
+def test_the_answers_are_a_dataframe_like_any_other(trained, city, monkeypatch):
+    tagger = Geotagger.load(trained("fusion"))  # the small CNN is never sure enough to promise 0.8
+    monkeypatch.setattr(tagger.predictor.model, "chunk_size", 100)
+    reader, asked = PostReader(keep=["user_location"]), PredictOptions(top=2, precision=0.8)
     expected = pl.concat(tagger.stream(reader, reader.values(city.posts), asked)).to_pandas()
     for _ in range(2):  # what is done to one answer leaves the next alone
         found = tagger.predict(city.posts, top=2, precision=0.8, keep="user_location")
@@ -92,7 +93,7 @@ def test_a_reader_that_leaves_early_ends_the_command_quietly(trained, files):
 
 def test_pieces_come_back_in_order(tagger, city, monkeypatch):
     expected = tagger.predict(city.posts, top=2)
-    monkeypatch.setattr(tagger.model, "piece", 100)
+    monkeypatch.setattr(tagger.predictor.model, "chunk_size", 100)
     pd.testing.assert_frame_equal(tagger.predict(city.posts, top=2), expected, atol=1e-5)
 
 

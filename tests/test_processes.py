@@ -13,8 +13,8 @@ import torch
 from distributed import LocalCluster
 
 from geocnn import Geotagger
-from geocnn.config import Answering
-from geocnn.data.posts import PostReader
+from geocnn.config import PredictOptions
+from geocnn.io.posts import PostReader
 
 GEOCNN = [sys.executable, "-m", "geocnn"]
 
@@ -105,7 +105,7 @@ import tempfile
 def refuse(*_, **__): raise PermissionError
 tempfile.TemporaryFile = refuse  # as numba tries each folder
 import polars as pl
-from geocnn.features.keys import keys_of
+from geocnn.kernels.hashing import keys_of
 print(len(set(keys_of(pl.Series(["a", "b", "a"])))))
 """
     assert python(script).stdout == "2\n"
@@ -142,9 +142,10 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 
 def test_streams_leave_the_threads_as_they_found_them(trained, city, monkeypatch):
     tagger, before = Geotagger.load(trained("mlp_bow")), (torch.get_num_threads(), set(threading.enumerate()))
-    monkeypatch.setattr(tagger.model, "piece", 10)
+    monkeypatch.setattr(tagger.predictor.model, "chunk_size", 10)
     first, second, abandoned = (
-        tagger.stream(reader, reader.values(city.posts), Answering()) for reader in (PostReader() for _ in range(3))
+        tagger.stream(reader, reader.values(city.posts), PredictOptions())
+        for reader in (PostReader() for _ in range(3))
     )
     for stream in [first, second, abandoned] * 3:
         next(stream)
@@ -156,7 +157,7 @@ def test_streams_leave_the_threads_as_they_found_them(trained, city, monkeypatch
 
 
 def test_a_cluster_without_a_worker_says_so(geocnn, trained, files, monkeypatch):
-    monkeypatch.setattr("geocnn.cluster.PATIENCE_S", 1)
+    monkeypatch.setattr("geocnn.serving.cluster.PATIENCE_S", 1)
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
         result = geocnn("predict", trained("mnb_1gram"), files / "posts.csv", "--scheduler", cluster.scheduler_address)
     result.refused("no worker", "dask worker")

@@ -12,16 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from geocnn import InputError
-from geocnn.config import Reading
-from geocnn.data import source
-from geocnn.data.posts import PostReader
-from geocnn.data.writing import write_table
+from geocnn.config import ReadOptions
+from geocnn.io import source
+from geocnn.io.posts import PostReader
+from geocnn.io.writing import write_table
 from tests.conftest import SHARED, needs_shared
 from tests.samples import FORMATS, POSTS, delimited, lines, v1
 
 
 def read(*paths, **reading):
-    reader = PostReader(Reading(**reading))
+    reader = PostReader(ReadOptions(**reading))
     return reader.whole(reader.files(paths))
 
 
@@ -196,8 +196,8 @@ def test_a_broken_line_is_named_or_counted(name, write):
     content, line, cause = BROKEN[name]
     with pytest.raises(InputError, match=f"posts, line {line}: .*{cause}"):
         read(path := write("posts", content))
-    reader = PostReader(Reading(skip_bad=True))
-    assert reader.whole(reader.files([path])).height and reader.passed_over == {"broken": 1}
+    reader = PostReader(ReadOptions(skip_bad=True))
+    assert reader.whole(reader.files([path])).height and reader.skipped == {"broken": 1}
 
 
 @pytest.mark.parametrize(
@@ -231,7 +231,7 @@ def test_a_csv_that_we_write_is_safe_and_reads_back(tmp_path, texts):
 def test_where_blocks_end_does_not_matter(write, monkeypatch, texts, separator, block, bulk):
     monkeypatch.setattr(source, "BLOCK_BYTES", block)
     for reader in ("delimited", "json_lines"):
-        monkeypatch.setattr(f"geocnn.data.formats.{reader}.SMALL_BYTES", 0 if bulk else 1000)
+        monkeypatch.setattr(f"geocnn.io.formats.{reader}.SMALL_BYTES", 0 if bulk else 1000)
     records = [{"id": "1", "text": text} for text in texts]
     for content in (
         delimited(records, delimiter=separator),
@@ -274,7 +274,7 @@ def test_a_post_alone_reads_as_it_does_among_many(record):
 @pytest.mark.parametrize("time", ["2019-02-25 11:50:07", "2019-02-25T11:50:07", "2019-02-25 11:50:07.987"])
 @pytest.mark.parametrize("other", [[], ["25-02-19 11:50:07"]])
 def test_the_usual_spellings_of_a_time_read_alike_beside_any_other(time, zone, other):
-    reader = PostReader(Reading(posts_timezone="Europe/Madrid"))
+    reader = PostReader(ReadOptions(posts_timezone="Europe/Madrid"))
     (posts,) = reader.values([{"text": "", "created_at": spelled + zone} for spelled in (time, *other)])
     assert set(posts["created_at"]) == {datetime(2019, 2, 25, 11 if zone else 10, 50, 7, tzinfo=UTC)}
 

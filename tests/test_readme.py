@@ -1,15 +1,13 @@
-"""The README works as written, and so do runs that earlier releases saved."""
+"""The README works as written."""
 
 import re
 import shlex
 import shutil
 
 import pandas as pd
-import pytest
 
-from geocnn import Geotagger
 from geocnn.cli.arguments import parse
-from geocnn.data.writing import write_table
+from geocnn.io.writing import write_table
 from tests.conftest import ROOT
 
 
@@ -40,13 +38,3 @@ def test_links_in_the_manual_lead_somewhere():
                 page,
                 heading,
             )
-
-
-@pytest.mark.parametrize("archive", sorted(ROOT.glob("tests/runs/*.tar.xz")), ids=lambda path: path.name)
-def test_runs_of_every_format_still_give_their_answers(archive, geocnn, tmp_path):
-    shutil.unpack_archive(archive, tmp_path, filter="data")
-    posts, runs = pd.read_json(tmp_path / "posts.jsonl", lines=True), sorted(tmp_path.glob("*/"))
-    assert len(runs) == 6 and geocnn("evaluate", *runs, "--report", tmp_path / "report.html").code == 0
-    for run in runs:
-        expected = pd.read_csv(run.with_suffix(".csv"))
-        pd.testing.assert_frame_equal(Geotagger.load(run).predict(posts), expected, atol=1e-4, check_dtype=False)

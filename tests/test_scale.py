@@ -13,8 +13,8 @@ import torch
 from distributed import Client, LocalCluster
 
 from geocnn import Geotagger
-from geocnn.data.posts import PostReader
-from geocnn.data.writing import write_table
+from geocnn.io.posts import PostReader
+from geocnn.io.writing import write_table
 
 NO_NOISE = ["--dropout", "0", "--word-dropout", "0", "--field-dropout", "0", "--epochs", "2", "--overwrite"]
 
@@ -67,7 +67,7 @@ def test_a_cluster_gives_the_same_rows_even_if_a_worker_is_killed(geocnn, traine
 
 @pytest.mark.parametrize("config", ["cnn_meta", "cnn_1hot", "mlp_bow", "fusion"])
 def test_every_tensor_follows_the_model_to_its_device(config, trained, city):
-    model, (posts,) = Geotagger.load(trained(config)).model, PostReader().values(city.posts.head(9))
+    model, (posts,) = Geotagger.load(trained(config)).predictor.model, PostReader().values(city.posts.head(9))
     batch = model.encode(posts)
     shape = model(batch).shape
     logits = model.to("meta")(batch)  # a device that any machine has, and that refuses to mix with the CPU

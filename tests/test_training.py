@@ -1,4 +1,4 @@
-"""Configs, the harness and the run folder."""
+"""Configs and the harness."""
 
 import json
 import shutil
@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from geocnn import Geotagger, InputError
+from geocnn import Geotagger
 from geocnn.config import load_config
-from geocnn.data.posts import PostReader
-from geocnn.data.writing import write_table
+from geocnn.io.posts import PostReader
+from geocnn.io.writing import write_table
 from geocnn.training.harness import Harness
 from tests.conftest import SMALL
 
@@ -84,9 +84,9 @@ def test_nothing_is_overwritten_unasked(geocnn, data_flags, trained, tmp_path, w
     flags = ["train", "--config", "mnb_2gram", *data_flags]
     geocnn(*flags, "--out", run).refused("--overwrite")
     geocnn(*flags, "--out", write("mine/notes.txt", "keep").parent, "--overwrite").refused("not a run folder")
-    assert Geotagger.load(run).about.name == "mnb_1gram"
+    assert Geotagger.load(run).metadata.name == "mnb_1gram"
     geocnn(*flags, "--out", run, "--overwrite")
-    assert Geotagger.load(run).about.name == "mnb_2gram"
+    assert Geotagger.load(run).metadata.name == "mnb_2gram"
 
 
 def test_without_a_named_split_the_saved_model_learns_every_row(geocnn, data_flags, files, trained, tmp_path):
@@ -145,33 +145,9 @@ def test_each_branch_of_the_cnn_works_and_can_be_switched_off(branch, geocnn, fi
 
 
 def test_training_sees_missing_fields_even_if_no_post_lacks_any(trained, city):
-    model, reader = Geotagger.load(trained("cnn_meta")).model, PostReader()
+    model, reader = Geotagger.load(trained("cnn_meta")).predictor.model, PostReader()
     batch = model.encode(reader.whole(reader.values(city.posts.drop_nulls())))
     shown = model.with_gaps(batch | {"stand_ins": batch["text"]})
     for field in ("hour", "weekday", "source", "media"):
         assert batch[field].all() and np.mean(shown[field] == 0) == pytest.approx(0.1, abs=0.05)
     assert np.mean(shown["location"].lengths == 0) == pytest.approx(0.1, abs=0.05)
-
-
-@pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        (lambda run: shutil.rmtree(run), "no such run folder"),
-        (lambda run: (run / "run.json").unlink(), "not a run folder"),
-        (lambda run: (run / "run.json").write_text("{"), "damaged"),
-        (lambda run: (run / "run.json").write_text("[]"), "damaged"),
-        (lambda run: (run / "run.json").write_text('{"format": 99}'), "newer format 99"),
-        (lambda run: (run / "model.safetensors").unlink(), "missing"),
-        (
-            lambda run: (run / "model.safetensors").write_bytes(
-                (run / "model.safetensors").read_bytes()[:-1] + b"\x07"
-            ),
-            "damaged",
-        ),
-    ],
-)
-def test_a_bad_run_folder_is_named(damage, cause, geocnn, trained, files, tmp_path):
-    damage(run := shutil.copytree(trained("mnb_1gram"), tmp_path / "run"))
-    geocnn("predict", run, files / "posts.csv").refused(run, cause)
-    with pytest.raises(InputError, match=cause):
-        Geotagger.load(run)

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from geocnn import Geotagger
-from geocnn.data.writing import write_table
+from geocnn.io.writing import write_table
 
 KIOSK = "name,lat,lon\nHarbour Kiosk,-41.1,173.1\n"
 HEADER = "date,user_id,text,lat,lon\n"

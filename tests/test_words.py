@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from geocnn import InputError
 from geocnn.config import Config
-from geocnn.features.tokens import tokenize
-from geocnn.features.vectors import read_vectors, starting_vectors
-from geocnn.features.vocabulary import Vocabulary
+from geocnn.text.tokens import tokenize
+from geocnn.text.vectors import read_vectors, starting_vectors
+from geocnn.text.vocabulary import Vocabulary
 from tests.plain import plain_tokens
 
 

@@ -1,6 +1,5 @@
 """The `geocnn` command."""
 
-import atexit
 import gc
 import logging
 import os
@@ -40,9 +39,6 @@ def run(*words: str) -> NoReturn:
     # Imports and rows make many objects and no cycles. Looking for some takes a quarter of a short command's time.
     gc.set_threshold(1_000_000)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are cleared away
-    codes: list[int] = []
-    # Handlers run last to first, so the libraries' own come before this one, which then ends the process without
-    # the tenth of a second that taking the modules apart would cost. Results and logs are flushed as they are written.
-    atexit.register(lambda: codes and os._exit(codes[0]))
-    codes.append(main([*words, *sys.argv[1:]]))
-    sys.exit(codes[0])
+    code = main([*words, *sys.argv[1:]])
+    gc.freeze()  # nor need they be looked through on the way out
+    sys.exit(code)

@@ -7,7 +7,16 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 from geocnn import __version__
-from geocnn.config import DEFAULT_CONFIG, Answering, Config, Labelling, NetworkFiles, Reading, Scope, help_of
+from geocnn.config import (
+    DEFAULT_CONFIG,
+    Config,
+    LabelOptions,
+    NetworkFiles,
+    PredictOptions,
+    ReadOptions,
+    Scope,
+    help_of,
+)
 from geocnn.errors import InputError, suggest
 
 DEVICE = "cpu or cuda [cpu]"
@@ -69,6 +78,7 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
     train.add_argument("--out", help="the run folder [runs/ and the config's name]")
     train.add_argument("--resume", action="store_true", help="carry on from where the same command was stopped")
     train.add_argument("--overwrite", action="store_true", help="replace the run at --out")
+    train.add_argument("--test-predictions", metavar="FILE", help="also write each test post's answer and truth")
     _add_settings(train, *reversed(Config.__bases__), greedy=True)
 
     evaluate = command(
@@ -83,7 +93,7 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
     ):
         evaluate.add_argument(f"--{style}", dest="style", action="store_const", const=style, help=f"print {about}")
     evaluate.add_argument("--report", metavar="FILE", help="also write a page with curves and a map")
-    _add_settings(evaluate, Scope, Reading)
+    _add_settings(evaluate, Scope, ReadOptions)
 
     predict = command("predict", "rank landmarks for posts", "RUN POSTS [--top K] [--out FILE] ...")
     predict.add_argument("run", metavar="RUN")
@@ -100,7 +110,7 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
     )
     either.add_argument("--scheduler", metavar="ADDRESS", help="share the files among the workers of a Dask cluster")
     predict.add_argument("--device", help=DEVICE)
-    _add_settings(predict, Answering, Reading)
+    _add_settings(predict, PredictOptions, ReadOptions)
 
     update = command(
         "update",
@@ -112,7 +122,7 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
     update.add_argument("--landmarks", metavar="L", help="new landmarks, with or without the old")
     update.add_argument("--out", required=True, metavar="RUN", help="the new run folder")
     update.add_argument("--overwrite", action="store_true", help="replace the run at --out")
-    _add_settings(update, NetworkFiles, Reading)
+    _add_settings(update, NetworkFiles, ReadOptions)
 
     label = command(
         "label",
@@ -123,7 +133,7 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
     label.add_argument("--landmarks", required=True, metavar="L", help="a CSV or GeoJSON list of landmarks")
     label.add_argument("--keep", action="extend", nargs="+", metavar="COLUMN", help="other input columns to copy")
     label.add_argument("--out", metavar="FILE", help=".csv, .jsonl, .parquet or .geojson [CSV on standard output]")
-    _add_settings(label, Reading, Labelling)
+    _add_settings(label, ReadOptions, LabelOptions)
 
     serve = command("serve", "answer over HTTP, with a page to try it on", "RUN [--host HOST] [--port PORT]")
     serve.add_argument("run", metavar="RUN")

@@ -5,6 +5,7 @@ import logging
 import shlex
 import socket
 from collections.abc import Sequence
+from dataclasses import asdict
 from importlib import import_module
 from itertools import count
 from pathlib import Path
@@ -13,40 +14,47 @@ from typing import Any
 
 from geocnn.config import (
     DEFAULT_CONFIG,
-    Answering,
-    Labelling,
+    LabelOptions,
     NetworkFiles,
-    Reading,
+    PredictOptions,
+    ReadOptions,
     Scope,
     config_path,
     load_config,
     split_settings,
 )
-from geocnn.data.posts import PostReader
-from geocnn.data.schema import KEPT, POST_TYPES
-from geocnn.data.source import find_files
-from geocnn.data.writing import check_output, replacing, write_table
 from geocnn.errors import InputError
+from geocnn.io.posts import PostReader
+from geocnn.io.schema import KEPT, POST_TYPES
+from geocnn.io.source import find_files
+from geocnn.io.writing import check_output, replacing, write_table
 
 log = logging.getLogger(__name__)
 
 
 def train(
-    config: str = DEFAULT_CONFIG, out: str | None = None, resume: bool = False, overwrite: bool = False, **flags: Any
+    config: str = DEFAULT_CONFIG,
+    out: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    test_predictions: str | None = None,
+    **flags: Any,
 ) -> None:
     chosen, name = load_config(config, **flags), config_path(config, flags.get("model")).stem
     if out is None:
         names = (f"runs/{name}" if number == 1 else f"runs/{name}-{number}" for number in count(1))
         out = next(path for path in names if overwrite or not Path(path).exists())
-    find_files(chosen.posts)  # a misspelt name should not wait for Lightning to load
+    check_output(test_predictions, find_files(chosen.posts))  # a misspelt name should not wait for Lightning to load
 
-    from geocnn.training.pipeline import train
     from geocnn.training.processes import is_chief
+    from geocnn.training.resumable import train_into
 
     if not is_chief(chosen):
         logging.getLogger("geocnn").setLevel(logging.ERROR)
-    train(chosen, name, Path(out).expanduser(), resume=resume, overwrite=overwrite)
+    trained = train_into(Path(out).expanduser(), chosen, name, resume=resume, overwrite=overwrite)
     if is_chief(chosen):
+        if test_predictions:
+            write_table([trained.test_predictions], test_predictions)
         evaluate([out], style="brief")
         log.info(f"\nSaved {out}. Next: geocnn predict {shlex.quote(out)} YOUR_POSTS --top 5")
 
@@ -56,12 +64,13 @@ def evaluate(
 ) -> None:
     from geocnn.evaluation.evaluate import evaluate
     from geocnn.evaluation.tables import as_frame, as_markdown
+    from geocnn.runs.folder import open_run
 
     _check_report(report)
-    evaluations = evaluate(runs, posts, *split_settings(flags, Reading, Scope))
+    evaluations = evaluate(list(map(open_run, runs)), posts or None, *split_settings(flags, ReadOptions, Scope))
     summaries = [evaluation.summary for evaluation in evaluations]
     if report:
-        from geocnn.evaluation.report import evaluation_page
+        from geocnn.web.reports import evaluation_page
 
         _write_report(report, evaluation_page(evaluations))
     if style == "csv":
@@ -80,38 +89,42 @@ def predict(
     device: str = "cpu",
     **flags: Any,
 ) -> None:
-    reading, answering = split_settings(flags, Reading, Answering)
-    reader = PostReader(reading, keep)
+    reading, answering = split_settings(flags, ReadOptions, PredictOptions)
     check_output(out, find_files(posts))
     _check_report(report)
 
-    from geocnn.geotagger import Geotagger
+    from geocnn.inference.answers import predictions
+    from geocnn.runs.folder import open_run
 
-    tagger = Geotagger.load(run, device)
-    _say_if_synthetic(run, tagger)
+    opened = open_run(run)
+    predictor, reader = opened.predictor(device), PostReader(reading, keep, opened.metadata.config.extra)
+    _say_if_synthetic(opened)
     if report:
-        from geocnn.evaluation.report import ExpectedCounts
+        from geocnn.web.reports import ExpectedCounts
 
-        counts = ExpectedCounts(tagger)
+        counts = ExpectedCounts(predictor, opened.metadata)
     if scheduler:
-        tables = _extra("cluster").predict_on(scheduler, run, posts, reader, answering)
+        tables = _extra("cluster", "cluster").predict_on(scheduler, run, posts, reader, answering)
     else:
-        tables = tagger.stream(reader, reader.files(posts), answering, counts.add if report else None)
+        tables = predictions(predictor, reader, reader.files(posts), answering, counts.add if report else None)
     write_table(tables, out)
-    for cause, rows in reader.passed_over.items():
+    for cause, rows in reader.skipped.items():
         log.info(f"{rows:,} left out: {cause}")
+    if reader.absent_extra:
+        log.info(f"The run also reads {', '.join(reader.absent_extra)}, which these posts do not have.")
     if report:
         _write_report(report, counts.page(run))
 
 
 def serve(run: str, host: str = "127.0.0.1", port: int = 8000, device: str = "cpu") -> None:
-    service = _extra("serve")
-    tagger = service.Geotagger.load(run, device)
+    from geocnn.geotagger import Geotagger
+
+    service, tagger = _extra("serve", "service"), Geotagger.load(run, device)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on {host}, port {port} ({error}); give another --port or --host") from None
-    _say_if_synthetic(run, tagger)
+    _say_if_synthetic(tagger.run)
     log.info(f"Serving {run} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
     service.serve(tagger, listener)
 
@@ -119,37 +132,39 @@ def serve(run: str, host: str = "127.0.0.1", port: int = 8000, device: str = "cp
 def update(
     run: str, out: str, posts: Sequence[str] = (), landmarks: str | None = None, overwrite: bool = False, **flags: Any
 ) -> None:
-    from geocnn.updating import update
+    from geocnn.runs.folder import open_run, reserved, save_run
+    from geocnn.training.updating import updated
 
-    network, reading = split_settings(flags, NetworkFiles, Reading)
-    update(run, Path(out).expanduser(), posts, landmarks, network, reading, overwrite)
+    (network, reading), folder = split_settings(flags, NetworkFiles, ReadOptions), Path(out).expanduser()
+    with reserved(folder, overwrite):
+        save_run(updated(open_run(run), posts or None, landmarks, asdict(network), reading), folder, overwrite)
     log.info(f"Saved {out}.")
 
 
 def label(posts: Sequence[str], landmarks: str, keep: Sequence[str] = (), out: str | None = None, **flags: Any) -> None:
     from geocnn.data.labels import label
-    from geocnn.data.landmarks import read_landmarks
+    from geocnn.io.landmarks import read_landmarks
 
-    reading, rule = split_settings(flags, Reading, Labelling)
+    reading, rule = split_settings(flags, ReadOptions, LabelOptions)
     keep = [name for name in keep if name not in POST_TYPES]
     reader = PostReader(reading, keep)
     check_output(out, [*find_files(posts), landmarks])
     places = read_landmarks(landmarks)
     labelled = label(reader.whole(reader.files(posts)), places, rule, f"{', '.join(posts)} and {landmarks}")
-    write_table([labelled.posts.drop("landmark", "fate").rename({KEPT + name: name for name in keep})], out)
-    log.info(labelled.account(reader.passed_over))
+    write_table([labelled.posts.drop("landmark", "label_status").rename({KEPT + name: name for name in keep})], out)
+    log.info(labelled.account(reader.skipped))
 
 
-def _extra(name: str) -> ModuleType:
+def _extra(name: str, module: str) -> ModuleType:
     try:
-        return import_module(f"geocnn.{name}")
+        return import_module(f"geocnn.serving.{module}")
     except ModuleNotFoundError as error:
         raise InputError(f'this needs {error.name}: in a checkout of geocnn, pip install ".[{name}]"') from None
 
 
-def _say_if_synthetic(run: str, tagger: Any) -> None:
-    if tagger.about.synthetic:
-        log.info(f"{run} was trained on the synthetic demo city: its landmarks are invented.")
+def _say_if_synthetic(run: Any) -> None:
+    if run.metadata.synthetic:
+        log.info(f"{run.label} was trained on the synthetic demo city: its landmarks are invented.")
 
 
 def _check_report(path: str | None) -> None:

@@ -1,1 +1,1 @@
-"""Files to canonical tables: reading, labelling, splitting and writing."""
+"""What the tables mean: labels, splits, the network, and the data set that a model learns from."""

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from geocnn import geo
-from geocnn.config import Labelling
-from geocnn.data.landmarks import index_of, points_of
+from geocnn.config import LabelOptions
 from geocnn.data.name_match import named_venues
 from geocnn.data.piles import Pile, city_piles
+from geocnn.data.places import index_of, points_of
 from geocnn.data.repeats import repeated
 from geocnn.data.venue_tags import from_foursquare
 from geocnn.errors import InputError
@@ -22,31 +22,31 @@ NOWHERE_NEAR_M = 50_000
 LABELLED = "labelled"
 REPOST = "repost"
 REPEATED = "repeats another post"
-UNLISTED = "landmark_id is not in the list"
+NOT_IN_LIST = "landmark_id is not in the list"
 NO_POINT = "no coordinates"
 ON_PILE = "on a point that stands for the whole city"
-ELSEWHERE = "away from every landmark"
+AT_NO_LANDMARK = "away from every landmark"
 UNNAMED = "names no landmark close by"
 CHECK_IN = "from Foursquare (a check-in, if among the train rows)"
-FATES = pl.Enum([LABELLED, REPOST, REPEATED, UNLISTED, NO_POINT, ON_PILE, ELSEWHERE, UNNAMED, CHECK_IN])
+STATUSES = pl.Enum([LABELLED, REPOST, REPEATED, NOT_IN_LIST, NO_POINT, ON_PILE, AT_NO_LANDMARK, UNNAMED, CHECK_IN])
 
 
 @dataclass(frozen=True)
 class Labelled:
-    posts: pl.DataFrame  # canonical, with `landmark` (a row of the list, or null) and `fate`
+    posts: pl.DataFrame  # canonical, with `landmark` (a row of the list, or null) and `label_status`
     piles: list[Pile]  # those found before, and those among these posts
 
-    def account(self, passed_over: Counter[str]) -> str:
+    def account(self, skipped: Counter[str]) -> str:
         """A few lines in which every row of the input is counted once."""
         posts = self.posts
-        fates = Counter(dict(posts["fate"].value_counts().iter_rows())) + passed_over
-        lines = [f"{fates.total():>9,} rows read", f"{fates.pop(LABELLED, 0):>9,} labelled"]
+        statuses = Counter(dict(posts["label_status"].value_counts().iter_rows())) + skipped
+        lines = [f"{statuses.total():>9,} rows read", f"{statuses.pop(LABELLED, 0):>9,} labelled"]
         lines += self._pile_lines(LABELLED, "keep their landmark_id, though the point stands for the whole city: ")
-        if away := fates.pop(ELSEWHERE, 0):
-            lines.append(f"{away:>9,} {ELSEWHERE}: scored, and fusion learns from them what that looks like")
-        for fate, count in sorted(fates.items(), key=lambda item: (-item[1], item[0])):
-            lines.append(f"{count:>9,} left out: {fate}")
-            if fate == ON_PILE:
+        if away := statuses.pop(AT_NO_LANDMARK, 0):
+            lines.append(f"{away:>9,} {AT_NO_LANDMARK}: scored, and fusion learns from them what that looks like")
+        for status, count in sorted(statuses.items(), key=lambda item: (-item[1], item[0])):
+            lines.append(f"{count:>9,} left out: {status}")
+            if status == ON_PILE:
                 lines += self._pile_lines(ON_PILE, "")
         filled = {"text": posts["text"] != "", "coordinates": posts["lat"].is_not_null()}
         filled |= {
@@ -56,8 +56,10 @@ class Labelled:
         shares = ", ".join(f"{name} {has.sum() / max(1, len(has)):.0%}" for name, has in filled.items())
         return "\n".join([*lines, f"Fields: {shares}"])
 
-    def _pile_lines(self, fate: str, remark: str) -> list[str]:
-        sizes = ((pile, self.posts.filter(fate=fate, lat=pile.lat, lon=pile.lon).height) for pile in self.piles)
+    def _pile_lines(self, status: str, remark: str) -> list[str]:
+        sizes = (
+            (pile, self.posts.filter(label_status=status, lat=pile.lat, lon=pile.lon).height) for pile in self.piles
+        )
         return [
             f"{'':12}({pile.lat}, {pile.lon}): {size:,} posts{' ' if remark else ', '}{remark}{pile.cause}"
             for pile, size in sizes
@@ -76,7 +78,7 @@ def _check_overlap(points: np.ndarray, metres: np.ndarray, targets: np.ndarray, 
 
 
 def label(
-    posts: pl.DataFrame, landmarks: pl.DataFrame, rule: Labelling, files: str = "posts", piles: Sequence[Pile] = ()
+    posts: pl.DataFrame, landmarks: pl.DataFrame, rule: LabelOptions, files: str = "posts", piles: Sequence[Pile] = ()
 ) -> Labelled:
     """Label posts: by their own landmark_id, or else by their coordinates.
 
@@ -107,14 +109,14 @@ def label(
         REPOST: pl.col("is_repost"),
         CHECK_IN: checked_in,
         LABELLED: pl.col("landmark").is_not_null(),
-        UNLISTED: pl.col("landmark_id").is_not_null(),
+        NOT_IN_LIST: pl.col("landmark_id").is_not_null(),
         NO_POINT: pl.col("lat").is_null(),
         ON_PILE: on_pile & is_near,
         UNNAMED: pl.lit(is_near),
-        ELSEWHERE: pl.lit(True),
+        AT_NO_LANDMARK: pl.lit(True),
     }
     posts = posts.with_columns(
         landmark_id=posts["landmark_id"].fill_null(landmarks["id"].gather(landmark)),
-        fate=pl.coalesce(pl.when(holds).then(pl.lit(fate, FATES)) for fate, holds in causes.items()),
+        label_status=pl.coalesce(pl.when(holds).then(pl.lit(status, STATUSES)) for status, holds in causes.items()),
     )
     return Labelled(posts.drop("repeated"), list(piles))

@@ -5,31 +5,61 @@ posts that have no geotag.
 """
 
 import logging
-from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
 import polars as pl
+
+from geocnn.config import Config
+from geocnn.io.schema import EXTRA, POSTS, plain_name
 
 log = logging.getLogger(__name__)
 
 FEWEST = 3  # values or users that must show a pattern
+PLACE_NAMES = {
+    *" ".join(POSTS.aliases[name] for name in ("lat", "lon", "landmark_id", "lon_lat", "lat_lon", "place")).split(),
+    *(
+        thing + part
+        for thing in ("place", "venue", "poi", "location")
+        for part in ("id", "name", "fullname", "latlong")
+    ),
+    *("venue", "poi", "landmark"),
+}
 
 
-def leaking_fields(posts: pl.DataFrame, landmarks: pl.DataFrame, fields: Iterable[str]) -> list[str]:
-    """Those of the `fields` that give away the `landmark` of these labelled posts. Each is logged with its cause."""
-    found = []
-    for field in fields:
-        rows = posts.select("user_id", "landmark", value=pl.col(field).str.to_lowercase()).drop_nulls("value")
-        if _names_the_landmark(rows, landmarks["name"]):
-            cause = "it names each post's own landmark"
-        elif _fixes_the_landmark(rows):
-            cause = "each of its values belongs to one landmark"
-        elif field == "user_location" and _moves_with_the_user(rows):
-            cause = "it changes as a user goes from place to place"
-        else:
-            continue
-        log.info(f"The model will not read {field}: {cause}, as a post's own place tag does.")
-        found.append(field)
-    return found
+def holds_a_place(column: str) -> bool:
+    """Whether an input column, or a path into a record, is by its name the post's own point or place tag."""
+    steps = list(map(plain_name, column.split(".")))
+    return plain_name(column) in PLACE_NAMES or steps[0] in PLACE_NAMES or (steps[0] == "location" and len(steps) > 1)
+
+
+def without_leaks(config: Config, posts: pl.DataFrame, landmarks: pl.DataFrame) -> Config:
+    """The config without the fields that give away the `landmark` of these labelled posts. Each is logged."""
+    leaks = []
+    for column in ("source", "user_location", *(EXTRA + name for name in config.extra)):
+        rows = posts.select("user_id", "landmark", value=pl.col(column).str.to_lowercase()).drop_nulls("value")
+        is_location = column.removeprefix(EXTRA).lower() in ("user_location", "location")
+        if column not in config.ignore and (cause := _cause(rows, landmarks["name"], is_location)):
+            log.warning(
+                f"The model will not read {column.removeprefix(EXTRA)}: {cause}, as a post's own place tag does."
+            )
+            leaks.append(column)
+    ignore: Any = (*config.ignore, *(column for column in leaks if not column.startswith(EXTRA)))
+    return replace(config, ignore=ignore, extra=tuple(name for name in config.extra if EXTRA + name not in leaks))
+
+
+def _cause(rows: pl.DataFrame, names: pl.Series, is_location: bool) -> str | None:
+    if _names_the_landmark(rows, names):
+        return "it names each post's own landmark"
+    if not is_location:
+        return None
+    # A profile stays the same wherever its owner goes.
+    users = rows.drop_nulls("user_id").group_by("user_id").agg(pl.col("landmark", "value").n_unique())
+    travellers = users.filter(pl.col("landmark") > 1)
+    if travellers.height >= FEWEST:
+        moves = (travellers["value"] > 1).sum() > travellers.height / 2
+        return "it changes as a user goes from place to place" if moves else None
+    return "each of its values belongs to one landmark" if _fixes_the_landmark(rows) else None
 
 
 def _names_the_landmark(rows: pl.DataFrame, names: pl.Series) -> bool:
@@ -47,9 +77,3 @@ def _fixes_the_landmark(rows: pl.DataFrame) -> bool:
     agreeing = shared.select(((pl.len().over("value", "landmark") - 1) / (pl.len().over("value") - 1)).mean()).item()
     by_chance = shared.select((pl.len().over("landmark") / pl.len()).mean()).item()
     return agreeing - by_chance > 0.5 * (1 - by_chance)
-
-
-def _moves_with_the_user(rows: pl.DataFrame) -> bool:
-    users = rows.drop_nulls("user_id").group_by("user_id").agg(pl.col("landmark", "value").n_unique())
-    travellers = users.filter(pl.col("landmark") > 1)
-    return travellers.height >= FEWEST and (travellers["value"] > 1).sum() > travellers.height / 2

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from geocnn.data.landmarks import points_of
+from geocnn.data.places import points_of
+from geocnn.text.normalize import plain_words
 
 RADIUS_DEGREES = 0.0008
 
@@ -11,8 +12,7 @@ RADIUS_DEGREES = 0.0008
 def _content_words(texts: pl.Series) -> pl.Series:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    plain = texts.fill_null("").str.normalize("NFKD").str.to_lowercase().str.replace_all(r"\p{M}|['’]", "")
-    words = plain.str.extract_all(r"\p{Han}|[\w--\p{Han}]+")
+    words = plain_words(texts).str.extract_all(r"\p{Han}|[\w--\p{Han}]+")
     return words.list.eval(pl.element().filter(~pl.element().is_in(list(ENGLISH_STOP_WORDS)))).list.unique()
 
 

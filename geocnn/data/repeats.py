@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from geocnn.data.cells import ROUNDED
+from geocnn.io.cells import ROUNDED
 
 DISTINCTIVE_BYTES = 16  # shorter texts, such as "good morning", are written by many people
 

@@ -1,24 +1,27 @@
 """A run's list of landmarks, revised by a newer one."""
 
 import logging
+from typing import Any
 
 import polars as pl
 
 from geocnn import geo
-from geocnn.data.landmarks import index_of, points_of, read_landmarks
+from geocnn.data.places import index_of, points_of
 from geocnn.errors import InputError
+from geocnn.io.formats.values import paths_in
+from geocnn.io.landmarks import read_landmarks
 
 log = logging.getLogger(__name__)
 
 SAME_PLACE_M = 100
 
 
-def merged(known: pl.DataFrame, path: str) -> pl.DataFrame:
+def merged(known: pl.DataFrame, given: Any) -> pl.DataFrame:
     """The known landmarks keep their rows, and take any new name, category or position. New ones follow them."""
     numbers = [int(name) for name in known["id"] if name.isdecimal() and len(name) < 16]
-    listed = read_landmarks(path, first_number=max(numbers, default=0) + 1)
+    listed = read_landmarks(given, first_number=max(numbers, default=0) + 1)
     listed = listed.with_columns(row=index_of(listed["id"], known))
-    _check_ids(known, listed.drop_nulls("row"), path)
+    _check_ids(known, listed.drop_nulls("row"), str(given) if paths_in(given) else "landmarks")
     listed = listed.with_columns(row=listed["row"].fill_null(_rows_by_place(known, listed)))
 
     again = listed.drop_nulls("row").unique("row", keep="first", maintain_order=True)

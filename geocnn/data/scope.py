@@ -8,14 +8,13 @@ import polars as pl
 
 from geocnn import geo
 from geocnn.config import Scope
-from geocnn.data.landmarks import points_of
+from geocnn.data.places import points_of
 from geocnn.errors import InputError, suggest
+from geocnn.text.normalize import plain_words
 
 
 def _plain(text: pl.Series) -> pl.Series:
-    """Lower case words without accents or apostrophes, with a space on each side."""
-    bare = text.fill_null("").str.normalize("NFKD").str.to_lowercase().str.replace_all(r"[\p{M}'’]", "")
-    return " " + bare.str.replace_all(r"\W+", " ").str.strip_chars() + " "
+    return " " + plain_words(text) + " "  # so that only whole words match
 
 
 def allowed_by(scope: Scope, landmarks: pl.DataFrame) -> np.ndarray | None:

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from geocnn.data.labels import LABELLED
-from geocnn.data.schema import KEPT
 from geocnn.errors import InputError
+from geocnn.io.schema import KEPT
 
 RULES = ("random", "time", "user")
 PARTS = ("train", "val", "test")
@@ -58,7 +58,7 @@ def assign_folds(posts: pl.DataFrame, rule: str, seed: int, folds: int) -> list[
 
 def _cut(posts: pl.DataFrame, position: np.ndarray, shares: Iterable[float]) -> np.ndarray:
     """The number of the part that each post falls in."""
-    ordered = np.sort(position[(posts["fate"] == LABELLED).to_numpy()])
+    ordered = np.sort(position[(posts["label_status"] == LABELLED).to_numpy()])
     return np.searchsorted([ordered[max(0, round(share * len(ordered)) - 1)] for share in shares], position)
 
 

@@ -2,112 +2,118 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from geocnn.config import Reading, Scope
-from geocnn.data.dataset import AWAY, as_modelled, load_dataset
-from geocnn.data.labels import ELSEWHERE, LABELLED, UNLISTED, label
-from geocnn.data.landmarks import points_of
-from geocnn.data.posts import PostReader
+from geocnn.config import DEPTH, ReadOptions, Scope
+from geocnn.data.dataset import as_modelled
+from geocnn.data.fields import post_keys
+from geocnn.data.labels import AT_NO_LANDMARK, LABELLED, NOT_IN_LIST, label
+from geocnn.data.loading import load_dataset
+from geocnn.data.places import points_of
 from geocnn.data.scope import allowed_by
 from geocnn.errors import InputError
-from geocnn.evaluation.metrics import over_all, scores, trust
-from geocnn.features.fields import post_keys
-from geocnn.outcomes import DEPTH, Outcomes
-from geocnn.precision import HeldOut, Period
-from geocnn.profile import Profile, traits_of
-from geocnn.run_folder import RunFolder
+from geocnn.evaluation.metrics import Scores, over_all, scores, trust
+from geocnn.evaluation.scoring import score, traits_of
+from geocnn.io.formats.values import paths_in
+from geocnn.io.posts import PostReader
+from geocnn.runs.run import Run
+from geocnn.runs.scored_rows import ScoredRows
+from geocnn.sentinels import ELSEWHERE, NONE
 
 log = logging.getLogger(__name__)
 
 LEARNED = "is itself a training post"
+Traits = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    path: str
-    run: RunFolder
-    outcomes: Outcomes
-    allowed: np.ndarray | None = None
+    run: Run
+    rows: ScoredRows
+    allowed: np.ndarray | None = None  # a mask of the landmarks in scope
     on_own_rows: bool = True
 
     @cached_property
-    def profile(self) -> Profile:
-        return self.run.part("profile", Profile)
-
-    @cached_property
     def summary(self) -> dict[str, Any]:
-        about, scored, points = self.run.about, self.outcomes.at_landmarks, points_of(self.run.landmarks)
-        sizes = self.profile.sizes * (1 if self.allowed is None else self.allowed)
+        """Every figure, as `geocnn evaluate --json` prints it."""
+        metadata, scored, points = self.run.metadata, self.rows.at_landmarks, points_of(self.run.landmarks)
+        sizes = self.run.profile.sizes * (1 if self.allowed is None else self.allowed)
         popular = np.argsort(-sizes, kind="stable")[:DEPTH]
-        majority = np.tile(np.where(sizes[popular] > 0, popular, -1), (len(scored.truth), 1))
+        majority = np.tile(np.where(sizes[popular] > 0, popular, NONE), (len(scored.truth), 1))
+        folds = np.unique(self.rows.fold).tolist()
         return {
-            "run": self.path,
-            "model": about.name,
-            **scores(scored.truth, scored.ranked, points),
-            **over_all(self.outcomes),
-            **trust(self.outcomes),
-            "before_update": about.updated and self.on_own_rows,
+            "run": self.run.label,
+            "model": metadata.name,
+            **self._figures(self.rows),
+            "before_update": metadata.updated and self.on_own_rows,
             "learned_posts": int(np.sum(scored.traits.get(LEARNED, 0))),
-            "synthetic": about.synthetic,
+            "synthetic": metadata.synthetic,
             "majority_class": scores(scored.truth, majority, points),
-            "appendix": about.appendix if self.on_own_rows and self.allowed is None else [],
+            "folds": [
+                {"fold": fold, **self._figures(self.rows.where(self.rows.fold == fold))}
+                for fold in folds
+                if len(folds) > 1
+            ],
+            "appendix": metadata.appendix if self.on_own_rows and self.allowed is None else [],
         }
 
+    def _figures(self, rows: ScoredRows) -> Scores:
+        scored = rows.at_landmarks
+        return scores(scored.truth, scored.ranked, points_of(self.run.landmarks)) | over_all(rows) | trust(rows)
 
-def evaluate(paths: Sequence[str], posts: Sequence[str], reading: Reading, scope: Scope) -> list[Evaluation]:
-    runs, reader = [RunFolder(path) for path in paths], PostReader(reading)
-    table = reader.whole(reader.files(posts)) if posts else None
+
+def evaluate(runs: Sequence[Run], posts: Any, reading: ReadOptions, scope: Scope) -> list[Evaluation]:
+    """Each run on `posts`, which are paths or a table; or if they are None, on its own test rows."""
+    reader = PostReader(reading, extra=sorted({name for run in runs for name in run.metadata.config.extra}))
+    table = None if posts is None else reader.table(posts)
     evaluations = []
-    for path, run in zip(paths, runs, strict=True):
+    for run in runs:
         allowed = allowed_by(scope, run.landmarks)
         if table is None and allowed is None:
-            evaluations.append(Evaluation(path, run, run.part("test", Outcomes)))
+            evaluations.append(Evaluation(run, run.test))
             continue
-        from geocnn.geotagger import Geotagger, load_model  # stored results need no torch
-
-        rows, traits = _test_rows(run) if table is None else _labelled(table, run, reader, ", ".join(posts))
+        files = ", ".join(paths_in(posts) or ["posts"])
+        rows, traits = _test_rows(run) if table is None else _labelled(table, run, reader, files)
         if allowed is not None:
             inside = rows["landmark"].is_in(np.flatnonzero(allowed).tolist()).fill_null(False).to_numpy()
             rows, traits = rows.filter(inside), {name: has[inside] for name, has in traits.items()}
         if not (rows["landmark"] >= 0).any():
             raise InputError(
-                f"{path}: none of the posts is at one of its landmarks{'' if allowed is None else ' in scope'}"
+                f"{run.label}: none of the posts is at one of its landmarks{'' if allowed is None else ' in scope'}"
             )
-        tagger = Geotagger.load(path)
-        if table is None and "scored" in run:
-            about = replace(run.about, period=run.part("scored_period", Period))
-            tagger = Geotagger(load_model(run, "scored"), run.landmarks, about, run.part("scored_held_out", HeldOut))
-        outcomes = tagger.score(rows, traits, allowed)
-        evaluations.append(Evaluation(path, run, outcomes, allowed, table is None))
+        predictor = run.predictor(part="scored_model" if table is None and run.metadata.config.refit else "model")
+        evaluations.append(Evaluation(run, score(predictor, rows, traits, allowed), allowed, table is None))
     return evaluations
 
 
-def _labelled(
-    posts: pl.DataFrame, run: RunFolder, reader: PostReader, files: str
-) -> tuple[pl.DataFrame, dict[str, np.ndarray]]:
-    labelled = label(posts, run.landmarks, run.about.config, f"{files} and {run.path}", run.about.piles)
-    log.info(labelled.account(reader.passed_over).replace(f"left out: {UNLISTED}", f"counted as misses: {UNLISTED}"))
-    rows = labelled.posts.filter(pl.col("fate").is_in([LABELLED, UNLISTED, ELSEWHERE]))
-    rows = rows.with_columns(landmark=pl.when(fate=ELSEWHERE).then(AWAY).otherwise("landmark"))
-    learned = run.part("profile", Profile).learned.find(post_keys(as_modelled(rows, run.about.config))) >= 0
-    return rows, traits_of(rows, None) | {LEARNED: learned}
+def _labelled(posts: pl.DataFrame, run: Run, reader: PostReader, files: str) -> tuple[pl.DataFrame, Traits]:
+    config = run.metadata.config
+    labelled = label(posts, run.landmarks, config, f"{files} and {run.label}", run.metadata.piles)
+    log.info(labelled.account(reader.skipped).replace(f"left out: {NOT_IN_LIST}", f"counted as misses: {NOT_IN_LIST}"))
+    rows = labelled.posts.filter(pl.col("label_status").is_in([LABELLED, NOT_IN_LIST, AT_NO_LANDMARK]))
+    rows = rows.with_columns(landmark=pl.when(label_status=AT_NO_LANDMARK).then(ELSEWHERE).otherwise("landmark"))
+    is_learned = run.profile.learned.find(post_keys(as_modelled(rows, config))) != NONE
+    return rows, traits_of(rows, None) | {LEARNED: is_learned}
 
 
-def _test_rows(run: RunFolder) -> tuple[pl.DataFrame, dict[str, np.ndarray]]:
+def _test_rows(run: Run) -> tuple[pl.DataFrame, Traits]:
     """Ranks within a scope cannot be had from stored ones, so the test rows are read again."""
-    config = run.about.config
-    if run.about.updated or config.folds > 1 or (config.refit and "scored" not in run):
-        raise InputError(f"{run.path}: its model may have learned from its test rows; give other --posts")
+    config = run.metadata.config
+    if run.metadata.updated or config.folds > 1 or (config.refit and "scored_model" not in run.parts):
+        raise InputError(f"{run.label}: its model may have learned from its test rows; give other --posts")
     try:
         data = load_dataset(config)
     except InputError as error:
-        raise InputError(f"{run.path}: its test rows cannot be read again ({error}); give --posts") from None
-    if data.fingerprint() != run.about.fingerprint:
-        raise InputError(f"{run.path}: {', '.join(config.posts)} has changed since training; give --posts")
-    return next(data.folds(config)).part("test").placed, run.part("test", Outcomes).traits
+        raise InputError(f"{run.label}: its test rows cannot be read again ({error}); give --posts") from None
+    rows = next(data.folds(config)).part("test").with_targets
+    if not np.array_equal(rows["landmark"], run.test.truth) or run.metadata.fingerprint not in (
+        None,
+        data.fingerprint(),
+    ):
+        raise InputError(f"{run.label}: {', '.join(config.posts)} has changed since training; give --posts")
+    return rows, run.test.traits

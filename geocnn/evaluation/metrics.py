@@ -3,8 +3,8 @@
 import numpy as np
 
 from geocnn import geo
-from geocnn.data.dataset import AWAY
-from geocnn.outcomes import Outcomes
+from geocnn.runs.scored_rows import ScoredRows
+from geocnn.sentinels import ELSEWHERE
 
 KS = (1, 5, 10, 20)
 PRECISIONS = (80, 90, 95)
@@ -41,7 +41,7 @@ def scores(truth: np.ndarray, ranked: np.ndarray, points: np.ndarray) -> Scores:
     }
 
 
-def over_all(test: Outcomes) -> Scores:
+def over_all(test: ScoredRows) -> Scores:
     """The headline figures with the posts at no landmark too. Each is a miss, as far off as its own point lies."""
     hits, metres = hits_within(test.truth, test.ranked), test.error_m[np.isfinite(test.error_m)].astype(float)
     return {
@@ -52,7 +52,7 @@ def over_all(test: Outcomes) -> Scores:
     }
 
 
-def reliability(test: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def reliability(test: ScoredRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each tenth of confidence that has posts: their share, mean confidence, and accuracy."""
     bins = (test.confidence * BINS).astype(int).clip(0, BINS - 1)
     counts, claimed, right = (np.bincount(bins, weights, BINS) for weights in (None, test.confidence, test.right))
@@ -60,19 +60,21 @@ def reliability(test: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return counts[used] / len(bins), claimed[used] / counts[used], right[used] / counts[used]
 
 
-def calibrated_rows(test: Outcomes) -> Outcomes:
+def calibrated_rows(test: ScoredRows) -> ScoredRows:
     """A model without "elsewhere" gives its probabilities on the premise that a post is at a landmark."""
     return test if test.elsewhere.any() else test.at_landmarks
 
 
-def trust(test: Outcomes) -> Scores:
+def trust(test: ScoredRows) -> Scores:
     """How far probabilities can be trusted, and how many posts `--precision` would answer."""
     share, claimed, right = reliability(calibrated_rows(test))
     found: Scores = {"calibration_error": float(share @ abs(claimed - right))}
     for percent in PRECISIONS:
         answered = test.supported >= percent / 100
         found |= {f"coverage@{percent}": _mean(answered), f"precision@{percent}": _mean(test.right[answered])}
-    return found | {"elsewhere_auroc": _auroc(test.elsewhere, test.truth == AWAY) if test.elsewhere.any() else None}
+    return found | {
+        "elsewhere_auroc": _auroc(test.elsewhere, test.truth == ELSEWHERE) if test.elsewhere.any() else None
+    }
 
 
 def _auroc(score: np.ndarray, positive: np.ndarray) -> float | None:

@@ -69,18 +69,18 @@ def comparison(summaries: list[dict[str, Any]], headings: dict[str, str]) -> Tab
     return Table(["run", "model", *headings.values()], rows)
 
 
-def appendices(summaries: list[dict[str, Any]]) -> list[Table]:
+def details(summaries: list[dict[str, Any]]) -> list[Table]:
+    """For each run that has them: its folds' scores, and its model's own table."""
     tables = []
     for summary in summaries:
-        if rows := summary["appendix"]:
+        folds = [{"fold": str(fold["fold"]), **{key: fold[key] for key in RANKING}} for fold in summary["folds"]]
+        for rows in filter(None, (folds, summary["appendix"])):
             cells = [
-                [
-                    summary["run"],
-                    *(value if isinstance(value, str) else figure(key, value) for key, value in row.items()),
-                ]
-                for row in rows
+                [value if isinstance(value, str) else figure(key, value) for key, value in row.items()] for row in rows
             ]
-            tables.append(Table(["run", *rows[0]], cells))
+            tables.append(
+                Table(["run", *(RANKING.get(key, key) for key in rows[0])], [[summary["run"], *row] for row in cells])
+            )
     return tables
 
 
@@ -88,7 +88,7 @@ def as_markdown(summaries: list[dict[str, Any]], brief: bool = False) -> str:
     """Lim et al.'s Table 1 and, unless `brief`, all the others."""
     tables = [comparison(summaries, RANKING)]
     if not brief:
-        tables += [comparison(summaries, ERRDIST), comparison(summaries, TRUST), *appendices(summaries)]
+        tables += [comparison(summaries, ERRDIST), comparison(summaries, TRUST), *details(summaries)]
     notes = [SYNTHETIC] * any(summary["synthetic"] for summary in summaries)
     return "\n\n".join([table.markdown() for table in tables] + notes + caveats(summaries))
 

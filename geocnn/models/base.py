@@ -17,13 +17,15 @@ from geocnn.errors import InputError
 Batch = dict[str, Any]  # arrays, plain or ragged, with one row a post
 Derived = TypeVar("Derived")
 
-# Candidates that are no landmark, and come after those that are. AWAY, for "somewhere else", is another.
-NONE = -1  # an empty place
-REST = -3  # all the landmarks that did not make a shortlist
-
 
 def take(batch: Batch, rows: np.ndarray | slice) -> Batch:
+    """Some rows of each array."""
     return {name: values[rows] for name, values in batch.items()}
+
+
+def concatenated(parts: list[Batch]) -> Batch:
+    """Batches of plain arrays as one."""
+    return parts[0] if len(parts) == 1 else {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 class Model(nn.Module, ABC):
@@ -34,14 +36,26 @@ class Model(nn.Module, ABC):
     """
 
     Tables: ClassVar[type]
-    piece = 8192  # posts that one thread takes at a time
-    knows_elsewhere = False  # whether AWAY is among its candidates
+    chunk_size = 8192  # posts that one thread takes at a time
+    knows_elsewhere = False  # whether ELSEWHERE is among its candidates
+    reads_extra = False  # whether it can learn from the columns of `--extra`
 
     def __init__(self, config: Config, tables: Any) -> None:
         super().__init__()
         self.config, self.tables = config, tables
-        self.device = torch.device("cpu")
-        self._derived: dict[str, Any] = {}
+        self.anchor = nn.Buffer(torch.empty(0), persistent=False)  # moves with the model, and so tells its device
+        self._derived: dict[tuple[str, torch.device], Any] = {}
+        self.register_load_state_dict_post_hook(_forget_derived)
+
+    @classmethod
+    def restore(cls, config: Config, tables: Any, weights: dict[str, np.ndarray]) -> Self:
+        """The model whose `weights()` these are, ready to predict."""
+        model = cls(config, tables)
+        model.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+        return model.eval()
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: weight.cpu().numpy() for name, weight in self.state_dict().items()}
 
     @classmethod
     @abstractmethod
@@ -60,7 +74,7 @@ class Model(nn.Module, ABC):
         """The landmark behind each logit: one row for all posts, or one for each."""
         return self.tables.landmarks[None]
 
-    def examples(self, data: Dataset, teach: "Teach") -> Batch:
+    def examples(self, data: Dataset, fit: "FitFunction") -> Batch:
         """What the harness trains on: encoded posts, with the right logit of each as `target`."""
         posts = data.labelled
         return self.encode(posts) | {"target": np.searchsorted(self.tables.landmarks, posts["landmark"].to_numpy())}
@@ -85,14 +99,20 @@ class Model(nn.Module, ABC):
         """Rows of a table of the model's own, shown below the scores. Each starts with its name."""
         return []
 
+    @property
+    def device(self) -> torch.device:
+        return self.anchor.device
+
     def tensor(self, array: np.ndarray) -> Tensor:
+        """The array on the model's device."""
         return torch.from_numpy(array).to(self.device, non_blocking=True)
 
     def derived(self, name: str, make: Callable[[], Derived]) -> Derived:
         """Something worked out from the weights, which predicting keeps until they may have changed."""
         if self.training or torch.is_grad_enabled():
             return make()
-        return self._derived[name] if name in self._derived else self._derived.setdefault(name, make())
+        key = name, self.device
+        return self._derived[key] if key in self._derived else self._derived.setdefault(key, make())
 
     def train(self, mode: bool = True) -> Self:
         self._derived.clear()
@@ -101,18 +121,12 @@ class Model(nn.Module, ABC):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_derived": {}}
 
-    def _load_from_state_dict(self, *arguments: Any) -> None:
-        self._derived.clear()
-        super()._load_from_state_dict(*arguments)
 
-    def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """What `to`, `cpu` and `cuda` call."""
-        self._derived.clear()
-        self.device = change(torch.empty(0, device=self.device)).device
-        return super()._apply(change, recurse)
+def _forget_derived(model: Model, _: object) -> None:
+    model.train(model.training)
 
 
-Teach = Callable[[Model, Dataset], object]  # the harness, for a model that has other models as parts
+FitFunction = Callable[[Model, Dataset], object]  # the harness, for a model that has other models as parts
 
 
 def landmarks_with_posts(data: Dataset) -> np.ndarray:

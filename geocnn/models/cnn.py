@@ -12,29 +12,27 @@ import numpy as np
 import polars as pl
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, linear
 
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
+from geocnn.data.fields import Fields
 from geocnn.errors import InputError
-from geocnn.features.fields import Fields
-from geocnn.features.ragged import Ragged
-from geocnn.features.tokens import tokenize
-from geocnn.features.vectors import starting_vectors
-from geocnn.features.vocabulary import Vocabulary
+from geocnn.kernels.ragged import Ragged
 from geocnn.models.base import Batch, landmarks_with_posts
-from geocnn.models.parts.convolution import Convolution
-from geocnn.models.parts.linear import linear
-from geocnn.models.parts.noise import Dropout, chance
-from geocnn.models.parts.words import WordModel, WordTables
-
-ONE_HOT = 4.0  # in place of 1, or these few weights learn too slowly beside hundreds of filters
+from geocnn.models.layers.convolution import Convolution
+from geocnn.models.layers.noise import Dropout, chance
+from geocnn.models.layers.words import WordModel, WordTables
+from geocnn.text.tokens import tokenize
+from geocnn.text.vectors import starting_vectors
+from geocnn.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
 class CnnTables(WordTables):
     fields: Fields
     dimensions: int
+    one_hot: float = 4  # in place of 1, or these few weights learn too slowly beside hundreds of filters
 
 
 class Cnn(WordModel):
@@ -103,7 +101,7 @@ class Cnn(WordModel):
     def _output_parts(self) -> list[Tensor]:
         sizes = [self.pooled] * len(self.convolutions) + [sum(self.one_hots.values())]
         *of_branches, of_one_hots = self.output.weight.split(sizes, dim=1)
-        return [part.contiguous() for part in (*of_branches, ONE_HOT * of_one_hots.T)]
+        return [part.contiguous() for part in (*of_branches, self.tables.one_hot * of_one_hots.T)]
 
     def with_gaps(self, batch: Batch) -> Batch:
         """Blank some fields, so that "missing" is learned even from posts that have them all."""

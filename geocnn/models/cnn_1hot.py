@@ -10,10 +10,9 @@ from torch import Tensor, nn
 
 from geocnn.config import Config
 from geocnn.models.base import Batch
-from geocnn.models.parts.linear import Linear
-from geocnn.models.parts.noise import Dropout
-from geocnn.models.parts.pooling import pooled_features
-from geocnn.models.parts.words import WordModel, WordTables
+from geocnn.models.layers.noise import Dropout
+from geocnn.models.layers.pooling import pooled_features
+from geocnn.models.layers.words import WordModel, WordTables
 
 
 class OneHotCnn(WordModel):
@@ -23,7 +22,7 @@ class OneHotCnn(WordModel):
         nn.init.normal_(self.filters.weight, std=0.01)
         self.bias = nn.Parameter(torch.zeros(len(config.widths) * config.filters))
         self.dropout = Dropout(config.dropout)
-        self.output = Linear(len(self.bias), len(tables.landmarks))
+        self.output = nn.Linear(len(self.bias), len(tables.landmarks))
 
     def forward(self, batch: Batch) -> Tensor:
         table, posts = self.rows_of("text", self.text(batch), self._parts)

@@ -6,9 +6,8 @@ from torch import Tensor, nn
 
 from geocnn.config import Config
 from geocnn.models.base import Batch
-from geocnn.models.parts.linear import Linear
-from geocnn.models.parts.noise import Dropout
-from geocnn.models.parts.words import WordModel, WordTables
+from geocnn.models.layers.noise import Dropout
+from geocnn.models.layers.words import WordModel, WordTables
 
 
 class BagOfWordsMlp(WordModel):
@@ -19,7 +18,7 @@ class BagOfWordsMlp(WordModel):
         nn.init.normal_(self.hidden.weight, std=0.01)
         self.bias = nn.Parameter(torch.zeros(config.hidden))
         self.dropout = Dropout(config.dropout)
-        self.output = Linear(config.hidden, len(tables.landmarks))
+        self.output = nn.Linear(config.hidden, len(tables.landmarks))
 
     def forward(self, batch: Batch) -> Tensor:
         posts = self.text(batch)

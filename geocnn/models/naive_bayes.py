@@ -14,25 +14,25 @@ from torch import Tensor
 
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
-from geocnn.features.keys import Index, distinct_in_rows
-from geocnn.features.ngrams import word_ngrams
-from geocnn.features.ragged import Ragged
-from geocnn.features.sparse import Sparse
-from geocnn.features.tokens import tokenize
+from geocnn.kernels.hashing import KeyIndex, distinct_in_rows
+from geocnn.kernels.ragged import Ragged
+from geocnn.kernels.sparse import Sparse
 from geocnn.models.base import Batch, Model
+from geocnn.text.ngrams import word_ngrams
+from geocnn.text.tokens import tokenize
 
 
 @dataclass(frozen=True)
 class Counts:
     landmarks: np.ndarray
-    grams: Index
+    grams: KeyIndex
     seen: Sparse  # [gram, landmark]: the first term above
     unseen: np.ndarray  # [landmark]: the second
     prior: np.ndarray
 
 
-def _counts(keys: Ragged, grams: Index) -> Sparse:
-    return Sparse.counting(keys.holding(grams.find(keys.values)), len(grams))
+def _counts(keys: Ragged, grams: KeyIndex) -> Sparse:
+    return Sparse.counting(keys.with_values(grams.find(keys.values)), len(grams))
 
 
 class NaiveBayes(Model):
@@ -43,7 +43,7 @@ class NaiveBayes(Model):
         posts = data.labelled
         landmarks, labels, sizes = np.unique(posts["landmark"].to_numpy(), return_inverse=True, return_counts=True)
         keys = word_ngrams(tokenize(posts["text"]).keys, config.ngrams)
-        grams = Index.of(distinct_in_rows(keys), config.min_count)
+        grams = KeyIndex.of(distinct_in_rows(keys), config.min_count)
         counts = _counts(Ragged.grouped(keys.values, labels[keys.rows], len(landmarks)), grams).scipy()
         unseen = np.log(config.smoothing / (counts.sum(axis=1) + config.smoothing * max(1, len(grams))))
         seen = Sparse.of((counts.T / config.smoothing).log1p())

@@ -12,16 +12,16 @@ from torch import Tensor
 
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
-from geocnn.errors import InputError
-from geocnn.features.fields import post_keys
-from geocnn.features.graph import Graph
-from geocnn.features.keys import keys_of
-from geocnn.features.paths import PATHS, Feature, usable
-from geocnn.features.proximity import tree_order
-from geocnn.features.tokens import tokenize
+from geocnn.data.fields import post_keys
+from geocnn.errors import TooFewPostsError
+from geocnn.kernels.hashing import keys_of
+from geocnn.kernels.nearest import tree_order
 from geocnn.models.base import Batch, Model
+from geocnn.models.network.building import empty_graph, extended, updated_graph
+from geocnn.models.network.graph import Graph
+from geocnn.models.network.paths import PATHS, PathFeature, usable
+from geocnn.text.tokens import tokenize
 
-TIE_BREAK = 1e-3  # of log popularity: orders the venues of which the features say the same
 TABLE_IV = {
     **{group: [group] for group in PATHS if group.endswith("path")},
     "paths": [group for group in PATHS if group.endswith("path")],
@@ -36,20 +36,21 @@ TABLE_IV = {
 class VitTables:
     graph: Graph
     landmarks: np.ndarray  # every venue, near ones together
-    features: list[Feature]
+    features: list[PathFeature]
     weights: np.ndarray  # the features' parts in the log odds of a link
+    tie_break: float = 1e-3  # of log popularity: orders the venues of which the features say the same
 
 
 class Vit(Model):
     Tables = VitTables
-    piece = 512
+    chunk_size = 512
 
     @classmethod
     def prepare(cls, config: Config, data: Dataset) -> Self:
-        graph = Graph.empty(config, data).extended(data)
+        graph = extended(empty_graph(config, data), data)
         features = usable(graph, config.features)
         if not features:
-            raise InputError("VIT has no path with any data: it needs user ids, or words that ten posts share")
+            raise TooFewPostsError("VIT has no path with any data: it needs user ids, or words that ten posts share")
         model = cls(config, VitTables(graph, tree_order(graph.venue_xyz), features, np.empty(0)))
         weights, _ = _fit_svm(*model.links(data, config.negative_share, config.links), config)
         return cls(config, replace(model.tables, weights=weights))
@@ -58,7 +59,7 @@ class Vit(Model):
         return self.tables.graph.nodes["user"].find(keys_of(posts["user_id"])) >= 0
 
     def updated(self, data: Dataset) -> Self:
-        graph = self.tables.graph.updated(data, self.config.reach)
+        graph = updated_graph(self.tables.graph, data, self.config.reach)
         return type(self)(self.config, replace(self.tables, graph=graph, landmarks=tree_order(graph.venue_xyz)))
 
     def encode(self, posts: pl.DataFrame) -> Batch:
@@ -127,13 +128,14 @@ class Vit(Model):
         """One feature at a time, so that posts x venues x features is never in memory."""
         graph = self.tables.graph
         for feature in self.tables.features:
-            yield feature.values(graph, graph.walk(batch["start"], feature.path), venues, self.config)
+            walks = graph.walk(batch["start"], feature.path)
+            yield feature.values(graph, walks, venues, self.config.log_counts, self.config.geo_epsilon)
 
     @cached_property
     def tie_break(self) -> np.ndarray:
         links = [self.tables.graph.links[name] for name in ("checkin", "tip")]
         visits = sum(np.bincount(link.columns.values, link.values, link.width) for link in links)
-        return (TIE_BREAK * np.log1p(visits)).astype(np.float32)
+        return (self.tables.tie_break * np.log1p(visits)).astype(np.float32)
 
 
 def _fit_svm(features: np.ndarray, true: np.ndarray, config: Config) -> tuple[np.ndarray, float]:
@@ -142,7 +144,7 @@ def _fit_svm(features: np.ndarray, true: np.ndarray, config: Config) -> tuple[np
     from sklearn.svm import LinearSVC
 
     if true.all() or not true.any():
-        raise InputError("VIT needs at least two labelled train posts")
+        raise TooFewPostsError("VIT needs at least two labelled train posts")
     mean, spread = features.mean(axis=0), features.std(axis=0).clip(1e-3)
     scaled = (features - mean) / spread
     svm = LinearSVC(C=config.svm_c, dual=False).fit(scaled, true)

@@ -1,11 +1,9 @@
-"""A whole run: read, fit, calibrate, score and save."""
+"""From a data set to a run: split, fit, calibrate, backtest, score and refit."""
 
 import logging
-import shutil
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,100 +11,99 @@ import polars as pl
 import torch
 
 from geocnn.config import Config
-from geocnn.data.dataset import Dataset, load_dataset
-from geocnn.data.leaks import leaking_fields
+from geocnn.data.dataset import Dataset
+from geocnn.data.fields import Period
+from geocnn.data.leaks import without_leaks
+from geocnn.data.splits import PARTS
 from geocnn.errors import InputError
-from geocnn.geotagger import Geotagger, Learned
-from geocnn.models import Model, model_class
-from geocnn.outcomes import Calibration, Outcomes
-from geocnn.precision import Period
-from geocnn.profile import Profile, traits_of
-from geocnn.run_folder import About, check_free, reserved, save_run
+from geocnn.evaluation.scoring import score, traits_of
+from geocnn.inference.answers import answer_table
+from geocnn.inference.calibration import Calibration
+from geocnn.inference.predictor import Predictor
+from geocnn.inference.ranking import Ranking
+from geocnn.io.schema import ROW
+from geocnn.models import model_class
+from geocnn.models.base import Model
+from geocnn.runs.model_state import ModelState
+from geocnn.runs.profile import Profile
+from geocnn.runs.run import Run, RunMetadata
+from geocnn.runs.scored_rows import ScoredRows
 from geocnn.training.backtest import backtest
-from geocnn.training.calibration import calibrate
-from geocnn.training.harness import examples_of, fit
-from geocnn.training.processes import check_rereadable, fair_threads, is_chief
+from geocnn.training.calibrating import calibrate
+from geocnn.training.fitting import examples_of, fit
+from geocnn.training.harness import Scores, best_epoch
+from geocnn.training.processes import check_rereadable, fair_threads
 
 log = logging.getLogger(__name__)
 
 
-def train(config: Config, name: str, out: Path, *, resume: bool = False, overwrite: bool = False) -> None:
-    """Train the config called `name`, and save the run as the folder `out`.
+@dataclass(frozen=True)
+class Trained:
+    run: Run
+    # The first answer to each test post, by the model of its fold, with `true_landmark_id` and `fold`.
+    test_predictions: pl.DataFrame
 
-    Over several folds, the scores are those of all folds' test rows, and the model is the last fold's.
-    """
-    model_class(config.model)
+
+def check_config(config: Config) -> None:
+    """Refuse, before any data is read, what the model cannot do."""
+    if not model_class(config.model).reads_extra and config.extra:
+        raise InputError(f"--extra: a {config.model} model reads no other columns; fusion does")
     check_rereadable(config)
-    with reserved(out, overwrite) if is_chief(config) else nullcontext(), fair_threads():
-        data = load_dataset(config)
-        fingerprint = data.fingerprint()
-        job = f"{zlib.crc32(repr(config).encode())} {fingerprint}"
-        work = _Checkpoints(out, job, resume, is_chief(config))
-        about = About(name, config, data.timezone, Calibration(), config.epochs, fingerprint, Period(), [*data.piles])
-        about, parts = _train(about, data, work)
-        if is_chief(config):
-            check_free(out, overwrite)
-            save_run(out, about, data.landmarks, parts, _metrics(work.folder(f"fold-{config.folds}")))
-            shutil.rmtree(work.path)
 
 
-def _train(about: About, data: Dataset, work: "_Checkpoints") -> tuple[About, dict[str, Any]]:
-    vals, tests, appendices, config = [], [], [], about.config
-    for number, fold in enumerate(data.folds(config), 1):
-        fields = [field for field in ("source", "user_location") if field not in config.ignore]
-        leaks = leaking_fields(fold.part("train").labelled, data.landmarks, fields)
-        config = replace(config, ignore=(*config.ignore, *leaks))  # type: ignore[arg-type]
-        rows, val, test = (fold.as_modelled(config).part(part) for part in ("train", "val", "test"))
-        tagger = _learn(replace(about, config=config), rows, val, work.folder(f"fold-{number}"))
-        vals.append(tagger.score(val.placed, {}))
-        tests.append(tagger.score(test.placed, traits_of(test.placed, rows.placed)))
-        appendices += tagger.model.appendix(rows, test)
-    parts: dict[str, Any] = {"val": Outcomes.joined(vals), "test": Outcomes.joined(tests)}
-    if config.refit:
-        log.info("Training again on every row; --no-refit would skip this.")
-        if config.folds == 1:
-            parts |= {
-                "scored": Learned.of(tagger.model),
-                "scored_held_out": tagger.held_out,
-                "scored_period": tagger.about.period,
-            }
-        data = data.as_modelled(config)
-        tagger = _learn(tagger.about, data, None, work.folder("refit"))
-    about = tagger.about
-    if appendices:
-        table = pl.DataFrame(appendices)
-        about = replace(about, appendix=table.group_by(table.columns[0], maintain_order=True).mean().to_dicts())
-    profile = Profile.of(rows, data if config.refit else rows)
-    return about, parts | {"model": Learned.of(tagger.model), "held_out": tagger.held_out, "profile": profile}
+def train(config: Config, name: str, data: Dataset, checkpoints: Path | None = None) -> Trained:
+    """Train the config called `name`. Nothing is written, unless there is a folder for `checkpoints`.
+
+    Over several folds, the scores are those of all folds' test rows, and the model is the last fold's or the refit one.
+    """
+    vals, tests, answers, appendices = [], [], [], []
+    with fair_threads(), torch.random.fork_rng(devices=[]):
+        for number, fold in enumerate(data.folds(config), 1):
+            config = without_leaks(config, fold.part("train").labelled, data.landmarks)
+            rows, val, test = map(fold.as_modelled(config).part, PARTS)
+            predictor, history = _learn(
+                config, rows, val, config.epochs, checkpoints and checkpoints / f"fold-{number}"
+            )
+            vals.append(score(predictor, val.with_targets, {}, fold=number))
+            tests.append(
+                score(predictor, test.with_targets, traits_of(test.with_targets, rows.with_targets), fold=number)
+            )
+            answers.append(_first_answers(predictor, test.with_targets, tests[-1]))
+            appendices += predictor.model.appendix(rows, test)
+
+        parts: dict[str, Any] = {"val": ScoredRows.joined(vals), "test": ScoredRows.joined(tests)}
+        learned, epochs = data.as_modelled(config) if config.refit else rows, best_epoch(history)
+        if config.refit:
+            log.info("Training again on every row; --no-refit would skip this.")
+            if config.folds == 1:
+                parts["scored_model"] = ModelState.of(predictor)
+            predictor, _ = _learn(config, learned, predictor.calibration, epochs, checkpoints and checkpoints / "refit")
+
+    parts |= {"model": ModelState.of(predictor), "profile": Profile.of(rows, learned)}
+    metadata = RunMetadata(
+        name, config, data.timezone, epochs, data.fingerprint(), [*data.piles], appendix=_mean(appendices)
+    )
+    metrics = pl.DataFrame(history).with_row_index("epoch", 1).write_csv(float_precision=5)
+    return Trained(Run(metadata, data.landmarks, parts, metrics), pl.concat(answers, how="diagonal"))
 
 
-def _learn(about: About, rows: Dataset, val: Dataset | None, folder: Path) -> Geotagger:
-    """Fit a model to `rows`. `val` chooses its epochs and calibration; without any, it keeps those of `about`."""
-    model = _prepare(about.config, rows)
+def _learn(
+    config: Config, rows: Dataset, tuning: Dataset | Calibration, epochs: int, folder: Path | None
+) -> tuple[Predictor, list[Scores]]:
+    """Fit a model to `rows`. `tuning` is val rows to choose its epoch and calibration, or a calibration to keep."""
+    model = _prepare(config, rows)
     examples = examples_of(model, rows)
-    epochs = fit(model, examples, val, folder, about.epochs)
-    calibration = calibrate(model, val) if val else about.calibration
-    about = replace(about, epochs=epochs, calibration=calibration, period=Period.of(rows.placed))
+    history = fit(model, examples, tuning if isinstance(tuning, Dataset) else None, epochs, folder)
+    calibration = calibrate(model, tuning) if isinstance(tuning, Dataset) else tuning
+    predictor = Predictor(model, rows.landmarks, calibration, Period.of(rows.with_targets))
 
     def train_on(part: Dataset) -> Model:
-        with quiet():
-            other = _prepare(about.config, part)
-            fit(other, examples_of(other, part), None, folder / "backtest", epochs)
+        with _quietly():
+            other = _prepare(config, part)
+            fit(other, examples_of(other, part), None, best_epoch(history), folder and folder / "backtest")
         return other
 
-    tagger = Geotagger(model, rows.landmarks, about)
-    return Geotagger(model, rows.landmarks, about, backtest(tagger, examples, rows, train_on))
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    logger = logging.getLogger("geocnn")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
+    return replace(predictor, held_out=backtest(predictor, examples, rows, train_on)), history
 
 
 def _prepare(config: Config, rows: Dataset) -> Model:
@@ -114,40 +111,23 @@ def _prepare(config: Config, rows: Dataset) -> Model:
     return model_class(config.model).prepare(config, rows)
 
 
-class _Checkpoints:
-    """The folder beside the run where they lie until it is saved. `job` tells whose they are."""
-
-    def __init__(self, out: Path, job: str, resume: bool, is_chief: bool) -> None:
-        self.path, self.job = out.resolve().with_name(f"{out.resolve().name}.partial"), job
-        self.is_chief = is_chief
-        if not is_chief:
-            return
-        if not (self.path / "job").exists():
-            if self.path.exists():
-                raise InputError(f"{self.path}: this is in the way of the checkpoints; give another --out")
-        elif not resume:
-            log.info(f"Starting over; --resume would have carried on from {self.path}.")
-            shutil.rmtree(self.path)
-        elif (self.path / "job").read_text() != job:
-            raise InputError(f"{self.path}: begun with other settings or data; repeat that command, or drop --resume")
-
-    def folder(self, name: str) -> Path:
-        if self.is_chief and not self.path.exists():
-            self.path.mkdir(parents=True)
-            (self.path / "job").write_text(self.job)
-        return self.path / name
+def _first_answers(predictor: Predictor, posts: pl.DataFrame, scored: ScoredRows) -> pl.DataFrame:
+    ranking = Ranking(scored.ranked, scored.probabilities, scored.elsewhere).head(1)
+    table = answer_table(predictor, posts.select("id", f"^{ROW}$"), ranking)
+    return table.with_columns(true_landmark_id=posts["landmark_id"], fold=scored.fold)
 
 
-def _metrics(folder: Path) -> str:
-    """Lightning's logs, one for each time that the run was started, as a line an epoch."""
-    paths = sorted(folder.glob("logs/*/metrics.csv"), key=lambda path: path.stat().st_mtime)
-    table = (
-        pl.concat([pl.read_csv(path, infer_schema=False) for path in paths], how="diagonal")
-        .drop("step")
-        .cast(pl.Float64)
-    )
-    return (
-        table.group_by(pl.col("epoch").cast(pl.Int64) + 1, maintain_order=True)
-        .last(ignore_nulls=True)
-        .write_csv(float_precision=5)
-    )
+def _mean(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Rows that start with their name, averaged by it."""
+    return pl.DataFrame(rows).group_by(next(iter(rows[0])), maintain_order=True).mean().to_dicts() if rows else []
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logger = logging.getLogger("geocnn")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

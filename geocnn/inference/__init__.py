@@ -1,0 +1,1 @@
+"""A model's logits to answers: probabilities, ranks, precision and reasons."""

@@ -1,0 +1,123 @@
+"""Rankings as the tables that users get."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import polars as pl
+
+from geocnn.config import DEPTH, PredictOptions
+from geocnn.data.scope import allowed_by
+from geocnn.inference.predictor import Predictor, on_every_core
+from geocnn.inference.ranking import Ranking
+from geocnn.io.posts import PostReader
+from geocnn.io.schema import KEPT, ROW
+from geocnn.sentinels import NONE
+
+REASONS = 5
+EXPLAINING_COST = 32  # posts that can be ranked in the time that one is explained
+Observer = Callable[[pl.DataFrame, Ranking], None]  # sees every chunk, ranked at least DEPTH deep
+
+
+def predictions(
+    predictor: Predictor,
+    reader: PostReader,
+    chunks: Iterable[pl.DataFrame],
+    options: PredictOptions,
+    observe: Observer | None = None,
+) -> Iterator[pl.DataFrame]:
+    """At least one table of answers for the `chunks` of `reader`, in order and as soon as each is ready."""
+    allowed = allowed_by(options, predictor.landmarks)
+    top = min(options.top, predictor.landmarks.height if allowed is None else int(allowed.sum()))
+
+    def answer(posts: pl.DataFrame) -> pl.DataFrame:
+        ranking = predictor.rank(posts, max(top, DEPTH) if observe else top, allowed)
+        if observe:
+            observe(posts, ranking)
+            ranking = ranking.head(top)
+        table = answer_table(predictor, posts, ranking, allowed)
+        if options.explain:
+            table = _with_reasons(table, predictor.reasons(posts, ranking, REASONS, allowed), top)
+        if options.precision is not None:
+            table = _blanked(table, np.repeat(predictor.supported(posts, ranking, allowed) >= options.precision, top))
+        return table
+
+    size = predictor.model.chunk_size // (EXPLAINING_COST if options.explain else 1 + top // 32)
+    return _at_least_one(answer, reader, chunks, size)
+
+
+def explanations(
+    predictor: Predictor, reader: PostReader, chunks: Iterable[pl.DataFrame], options: PredictOptions
+) -> Iterator[pl.DataFrame]:
+    """The same, with a row for each of a post's `top` reasons."""
+    allowed = allowed_by(options, predictor.landmarks)
+
+    def explain(posts: pl.DataFrame) -> pl.DataFrame:
+        ranking = predictor.rank(posts, 1, allowed)
+        answers = answer_table(predictor, posts, ranking, allowed)
+        why = predictor.reasons(posts, ranking, options.top, allowed)
+        if options.precision is not None:
+            why = why.filter(predictor.supported(posts, ranking, allowed)[why["row"]] >= options.precision)
+        return answers.select("id", "landmark_id", "name", "probability", f"^{ROW}$")[why["row"]].hstack(
+            why.drop("row")
+        )
+
+    return _at_least_one(explain, reader, chunks, predictor.model.chunk_size // EXPLAINING_COST)
+
+
+def answer_table(
+    predictor: Predictor, posts: pl.DataFrame, ranking: Ranking, allowed: np.ndarray | None = None
+) -> pl.DataFrame:
+    """A row for each post and rank: id, rank, landmark_id, name, lat, lon, probability, p_elsewhere, kept columns."""
+    (count, top), landmarks = ranking.landmarks.shape, predictor.landmarks
+    post = pl.Series(np.arange(count, dtype=np.uint32).repeat(top))
+    place = pl.Series(_filled(ranking.landmarks, allowed).ravel().view(np.uint32))
+    columns = [
+        posts["id"][post],
+        pl.Series("rank", np.arange(1, top + 1)[None].repeat(count, axis=0).ravel()),
+        landmarks["id"][place].alias("landmark_id"),
+        *(landmarks[name][place] for name in ("name", "lat", "lon")),
+        pl.Series("probability", ranking.probabilities.ravel().astype(np.float64).round(7)),
+    ]
+    if predictor.model.knows_elsewhere:
+        columns.append(pl.Series("p_elsewhere", ranking.elsewhere.astype(np.float64).round(7).repeat(top)))
+    for column in posts.columns:
+        if (name := column.removeprefix(KEPT)) != column or column == ROW:
+            while name == "reasons" or any(name == other.name for other in columns):
+                name = f"post_{name}"
+            columns.append(posts[column][post].alias(name))
+    return pl.DataFrame(columns)
+
+
+def _at_least_one(
+    work: Callable[[pl.DataFrame], pl.DataFrame], reader: PostReader, chunks: Iterable[pl.DataFrame], size: int
+) -> Iterator[pl.DataFrame]:
+    tables = on_every_core(work, chunks, size)
+    yield first if (first := next(tables, None)) is not None else work(reader.empty())
+    yield from tables
+
+
+def _with_reasons(table: pl.DataFrame, why: pl.DataFrame, top: int) -> pl.DataFrame:
+    """Put each post's reasons, as one text, beside its first answer."""
+    named = pl.when(kind="field").then(pl.format("[{}]", "reason")).otherwise("reason")
+    why = why.group_by("row").agg(named.str.join(" ").alias("reasons"))
+    return table.with_columns(
+        reasons=pl.Series(dtype=pl.String).clear(table.height).scatter(why["row"] * top, why["reasons"])
+    )
+
+
+def _blanked(table: pl.DataFrame, is_sure: np.ndarray) -> pl.DataFrame:
+    """A post whose rows are not sure keeps just one, without a landmark."""
+    sure = pl.lit(pl.Series(is_sure))
+    table = table.with_columns(pl.when(sure).then(pl.col("^(landmark_id|name|lat|lon|probability|reasons)$")))
+    return table.filter(sure | (pl.col("rank") == 1))
+
+
+def _filled(ranked: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
+    """Landmarks that the model does not name come last, in the order of the list."""
+    if len(short := np.flatnonzero(ranked[:, -1] == NONE)):
+        top = ranked.shape[1]
+        spare = np.arange(top) if allowed is None else np.flatnonzero(allowed)[:top]
+        for row in (ranked[post] for post in short):
+            named = row[row != NONE]
+            row[len(named) :] = np.setdiff1d(spare, named)[: top - len(named)]
+    return ranked

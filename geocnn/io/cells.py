@@ -1,0 +1,162 @@
+"""Cells of text to typed values, with a message for each that cannot be read."""
+
+import re
+from functools import lru_cache
+
+import polars as pl
+
+from geocnn.io.source import LINE, Source
+
+# What programs write for "no value". Never applied to a text, a name or a location: NA is Namibia.
+MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"]
+NO = ["false", "f", "no", "n", "0", "0.0", "[]"]
+ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+?[12]\d$"  # what a spreadsheet leaves of a long id
+NUMBER = r"[-+−]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
+A_PLACE = r"""^\[?\{\s*['"]|^\w+\(\w+=|\d[.,]\d{2,}[^\d]{1,16}\d{1,3}[.,]\d{2,}"""  # JSON, a Python object, or a point
+
+FEW = 32  # cells that Python looks through sooner than polars starts on them
+UNTIDY = r"(?i)^\s|\s$|^(?:" + "|".join(map(re.escape, MISSING)) + ")$"
+
+
+def may_have(text: pl.Series, pattern: str) -> bool:
+    """False only if no cell matches. It spares a single post the steps that have nothing to do."""
+    return len(text) > FEW or any(re.search(pattern, cell) for cell in text.to_list() if cell is not None)
+
+
+class Cells:
+    """One chunk of a file. Its methods parse a column each, and `keep` drops the rows that they refused."""
+
+    def __init__(self, chunk: pl.DataFrame, source: Source) -> None:
+        self.chunk, self.source = chunk, source
+        self._filled = {cells.name for cells in chunk.get_columns() if cells.null_count() < len(cells)}
+        self._faults: dict[int, str] = {}
+
+    def __contains__(self, column: str) -> bool:
+        return column in self._filled
+
+    def nulls(self, kind: pl.DataType | type[pl.DataType] = pl.String) -> pl.Series:
+        return _nulls(kind, self.chunk.height)
+
+    def line(self, row: int) -> int:
+        return self.chunk[LINE][row]
+
+    def refuse(self, wrong: pl.Series, shown: pl.Series, cause: str) -> None:
+        """Mark rows as broken. `cause` has a `{}` for the value at fault."""
+        if wrong.any():
+            rows = wrong.fill_null(False).arg_true()
+            for row in rows if self.source.skip_bad else rows[:1]:
+                self._faults.setdefault(row, cause.format(repr(str(shown[row])[:60])))
+
+    def keep(self, columns: dict[str, pl.Series]) -> pl.DataFrame:
+        table = pl.DataFrame([cells.alias(name) for name, cells in columns.items()])
+        for row, cause in sorted(self._faults.items()):
+            self.source.reject(self.line(row), cause)
+        return table.filter(~pl.int_range(pl.len()).is_in(list(self._faults))) if self._faults else table
+
+    def words(self, column: str) -> pl.Series:
+        """Free text, trimmed; only an empty cell is missing."""
+        if column not in self:
+            return self.nulls()
+        if not may_have(text := self.chunk[column], UNTIDY):
+            return text
+        text = text.str.strip_chars()
+        return _blank(text, text.str.len_bytes() == 0)
+
+    def profile_location(self, column: str) -> pl.Series:
+        """What users typed of where they live. A record or a point there is the post's own place, and is left out."""
+        text = self.words(column)
+        return _blank(text, text.str.contains(A_PLACE)) if column in self and may_have(text, A_PLACE) else text
+
+    def value(self, column: str) -> pl.Series:
+        """A cell that is not free text, so that NA and its like mean missing."""
+        if column not in self:
+            return self.nulls()
+        if not may_have(text := self.chunk[column], UNTIDY):
+            return text
+        text = text.str.strip_chars()
+        short = text.filter(text.str.len_bytes() <= 4)
+        return (
+            _blank(text, text.str.to_lowercase().is_in(MISSING))
+            if len(short) and short.str.to_lowercase().is_in(MISSING).any()
+            else text
+        )
+
+    def identifier(self, column: str) -> pl.Series:
+        """Ids stay text, and 77.0 is 77."""
+        ids = self.value(column)
+        if column in self and may_have(ids, "[.,]0") and ids.str.contains(r"[.,]0+$").any():
+            return ids.str.replace(r"^(\d+)[.,]0+$", "$1")
+        return ids
+
+    def user(self, column: str) -> pl.Series:
+        """A rounded id stands for many people, and so for nobody."""
+        ids = self.identifier(column)
+        return _blank(ids, ids.str.contains(ROUNDED)) if column in self and may_have(ids, ROUNDED) else ids
+
+    def flag(self, column: str) -> pl.Series:
+        """Yes, or any value at all, as a column of media links or of reposted ids has."""
+        if column not in self:
+            return self.nulls(pl.Boolean)
+        yes = self.chunk[column] == "true"
+        if (yes | (self.chunk[column] == "false")).all():
+            return yes
+        return ~self.value(column).str.to_lowercase().is_in(NO)
+
+    def _degrees(self, text: pl.Series, column: str) -> pl.Series:
+        degrees = text.cast(pl.Float64, strict=False)
+        if degrees.null_count() > text.null_count():
+            plain = text.str.to_uppercase().str.replace_many([",", "−", "°", " "], [".", "-", "", ""])
+            plain = plain.str.replace(r"^([\d.]+)[SW]$", "-$1").str.replace(r"^([\d.]+)[NE]$", "$1")
+            degrees = plain.cast(pl.Float64, strict=False)
+        self.refuse(
+            text.is_not_null() & ~degrees.is_finite().fill_null(False),
+            text,
+            f"{column} is {{}}, not a number of degrees",
+        )
+        return degrees
+
+    def _pair(self, column: str) -> tuple[pl.Series, pl.Series]:
+        """Latitude and longitude from one cell."""
+        text = self.value(column)
+        numbers = text.str.extract_all(NUMBER)
+        count = numbers.list.len()
+        if column == "place":  # mostly a name or a box; a point in it is Twitter's `geo`
+            count = _blank(count, ~text.str.contains(r"""^\{['"]type['"]: ?['"]Point"""))
+        self.refuse((count != 0) & (count != 2), text, "{} is not one pair of coordinates")
+        numbers = _blank(numbers, count.ne_missing(2))
+        a, b = (self._degrees(numbers.list.get(at), "a coordinate") for at in (0, 1))
+        if column == "lon_lat":
+            lat_first = text.str.contains(r"(?i)^\(|^\W*lat")
+        else:
+            lat_first = ~text.str.contains(r"(?i)^point|^\W*lon")
+        lat_first = lat_first.fill_null(True)
+        return a.zip_with(lat_first, b), b.zip_with(lat_first, a)
+
+    def point(self) -> tuple[pl.Series, pl.Series]:
+        """Latitude and longitude, from two columns or from one."""
+        if not any(column in self for column in ("lat", "lon", "lon_lat", "lat_lon", "place")):
+            return self.nulls(pl.Float64), self.nulls(pl.Float64)
+        lat, lon = self._degrees(self.value("lat"), "lat"), self._degrees(self.value("lon"), "lon")
+        for column in ("lon_lat", "lat_lon", "place"):
+            if column in self and lat.has_nulls():
+                lat, lon = (
+                    old.zip_with(old.is_not_null(), new)
+                    for old, new in zip((lat, lon), self._pair(column), strict=True)
+                )
+        self.refuse(lat.is_null() & lon.is_not_null(), lon, "lon is {} but lat is missing")
+        self.refuse(lon.is_null() & lat.is_not_null(), lat, "lat is {} but lon is missing")
+        swapped = (lat.abs() > 90) & (lat.abs() <= 180) & (lon.abs() <= 90)
+        self.refuse(swapped, lat, "lat is {}, beyond 90 degrees: latitude and longitude look swapped")
+        self.refuse(lat.abs() > 90, lat, "lat is {}, beyond 90 degrees: coordinates must be WGS 84 degrees")
+        self.refuse(lon.abs() > 180, lon, "lon is {}, beyond 180 degrees: coordinates must be WGS 84 degrees")
+        unset = (lat == 0) & (lon == 0)  # what apps write for "unknown"
+        return _blank(lat, unset), _blank(lon, unset)
+
+
+@lru_cache(maxsize=16)
+def _nulls(kind: pl.DataType | type[pl.DataType], count: int) -> pl.Series:
+    return pl.Series(dtype=kind).clear(count)
+
+
+def _blank(values: pl.Series, where: pl.Series) -> pl.Series:
+    return values.zip_with(~where.fill_null(False), values.clear(1)) if where.any() else values

@@ -1,0 +1,78 @@
+"""The list of landmarks, from a table or from GeoJSON."""
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from geocnn import geo
+from geocnn.io.cells import Cells
+from geocnn.io.formats.detect import read_cells
+from geocnn.io.formats.records import read_records
+from geocnn.io.formats.values import paths_in, read_values
+from geocnn.io.schema import LANDMARKS
+from geocnn.io.source import Source
+
+
+def read_landmarks(given: Any, first_number: int = 1) -> pl.DataFrame:
+    """Columns id, name, lat, lon and category, from a path or a table. In a list without ids, the rows are numbered."""
+    if paths := paths_in(given):
+        source = Source(str(Path(paths[0]).expanduser()))
+        chunks = _read_file(source)
+    else:
+        source = Source("landmarks", unit="row")
+        chunks = list(read_values(given, LANDMARKS, source))
+    if not sum(map(len, chunks)):
+        raise source.error("there are no landmarks in it")
+    cells = Cells(pl.concat(chunks, how="diagonal"), source)
+    ids = cells.identifier("id")
+    if ids.is_null().all():
+        ids = pl.Series(range(first_number, first_number + len(ids))).cast(pl.String)
+    lat, lon = cells.point()
+    cells.refuse(lat.is_null(), ids, "landmark {} has no coordinates")
+    cells.refuse(ids.is_null(), cells.words("name"), "landmark {} has no id, though others have")
+    cells.refuse(~ids.is_first_distinct(), ids, "duplicate id {}: an earlier landmark has the same")
+    return cells.keep(
+        {"id": ids, "name": cells.words("name"), "lat": lat, "lon": lon, "category": cells.words("category")}
+    )
+
+
+def _read_file(source: Source) -> list[pl.DataFrame]:
+    blocks = source.blocks()
+    head = next(blocks, b"")
+    if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") and b'"features"' in head:
+        source.unit = "feature"
+        return [read_records(_features(b"".join([head, *blocks]), source), LANDMARKS, source)]
+    return list(read_cells(source, LANDMARKS, chain([head], blocks)))
+
+
+def _features(content: bytes, source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
+    try:
+        features = list(json.loads(content)["features"])
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise source.error(f"not valid GeoJSON ({error})") from None
+    for number, feature in enumerate(features, 1):
+        try:
+            corners = np.array(list(_positions(feature["geometry"]["coordinates"])), float)
+            corners[:, 0] = geo.unwrapped(corners[:, 0], corners[0, 0])
+            lon, lat = (corners.min(axis=0) + corners.max(axis=0)) / 2  # of a building or park, the middle
+            lon = geo.unwrapped(lon, 0) if abs(corners[0, 0]) <= 180 else lon
+            own = {"id": feature["id"]} if feature.get("id") is not None else {}
+            yield (
+                number,
+                {"lat": lat, "lon": lon} | own | (feature.get("properties") or {}) | {"lat": lat, "lon": lon},
+            )
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise source.error("it has no geometry with coordinates", number) from None
+
+
+def _positions(coordinates: list[Any]) -> Iterator[list[float]]:
+    if isinstance(coordinates[0], list):
+        for part in coordinates:
+            yield from _positions(part)
+    else:
+        yield coordinates[:2]

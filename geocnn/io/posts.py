@@ -1,0 +1,176 @@
+"""Posts, from files or from Python values, as the canonical table."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import tee
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from geocnn.config import ReadOptions
+from geocnn.io.cells import Cells, may_have
+from geocnn.io.formats.detect import read_cells
+from geocnn.io.formats.values import paths_in, read_values
+from geocnn.io.schema import EXTRA, KEPT, POST_TYPES, POSTS, ROW, Schema
+from geocnn.io.source import LINE, Source, find_files
+from geocnn.io.times import TimeParser
+from geocnn.threads import refuse_fork
+
+
+def _canonical(cells: Cells, clock: TimeParser, schema: Schema, with_rows: bool) -> pl.DataFrame:
+    """One chunk of cells as posts, without the rows that cannot be read."""
+    text = cells.chunk["text"] if "text" in cells else cells.nulls()
+    text = text.fill_null("") if text.has_nulls() else text
+    is_repost = text.str.starts_with("RT @") if may_have(text, "^RT @") else pl.Series([False] * len(text))
+    lat, lon = cells.point()
+    source = cells.value("source")
+    columns = {
+        "id": cells.identifier("id"),
+        "user_id": cells.user("user_id"),
+        "created_at": clock.read(cells),
+        "text": unescaped(text),
+        "source": _app_name(source) if "source" in cells else source,
+        "user_location": cells.profile_location("user_location"),
+        "has_media": cells.flag("has_media"),
+        "is_repost": is_repost | cells.flag("is_repost").fill_null(False) if "is_repost" in cells else is_repost,
+        "lat": lat,
+        "lon": lon,
+        "landmark_id": cells.identifier("landmark_id"),
+    }
+    for name in schema.kept:
+        if name in POST_TYPES:
+            columns[KEPT + name] = _spelled(columns[name])
+        else:
+            columns[KEPT + name] = cells.chunk[KEPT + name].cast(pl.String) if KEPT + name in cells else cells.nulls()
+    columns |= {EXTRA + name: cells.profile_location(EXTRA + name) for name in schema.extra}
+    return cells.keep(columns | {ROW: cells.chunk[LINE].cast(pl.Int64)} if with_rows else columns)
+
+
+def _spelled(cells: pl.Series) -> pl.Series:
+    return cells.dt.to_string("%FT%TZ") if cells.dtype == pl.Datetime else cells.cast(pl.String)
+
+
+def unescaped(text: pl.Series) -> pl.Series:
+    """Twitter writes these three as entities, and most exports leave them in."""
+    return (
+        text.str.replace_many(["&amp;", "&lt;", "&gt;"], ["&", "<", ">"])
+        if may_have(text, "&") and text.str.contains("&", literal=True).any()
+        else text
+    )
+
+
+def _app_name(source: pl.Series) -> pl.Series:
+    """Twitter wraps the app's name in a link. There are few apps, so each is unwrapped once."""
+    if not (may_have(source, "^<") and source.str.starts_with("<").any()):
+        return source
+    links = source.unique()
+    return source.replace_strict(links, links.str.replace_all("<[^>]*>", "").str.replace_all("&amp;", "&"))
+
+
+def parse_chunks(
+    chunks: Iterator[pl.DataFrame], source: Source, schema: Schema, reading: ReadOptions
+) -> Iterator[tuple[Cells, TimeParser]]:
+    """Each chunk that has rows, with the clock that reads this file's times."""
+
+    def ahead() -> Iterator[Cells]:
+        nonlocal chunks
+        if source.rereadable:  # reading twice keeps memory flat
+            later = read_cells(Source(source.path, skip_bad=True), schema)
+        else:
+            chunks, later = tee(chunks)
+        return (Cells(chunk, source) for chunk in later)
+
+    clock = TimeParser(reading, ahead)
+    while (chunk := next(chunks, None)) is not None:
+        if chunk.height:
+            yield Cells(chunk, source), clock
+
+
+class PostReader:
+    """Reads posts chunk by chunk, numbers those without an id, and counts what it passes over."""
+
+    def __init__(
+        self,
+        reading: ReadOptions | None = None,
+        keep: Sequence[str] = (),
+        extra: Sequence[str] = (),
+        with_rows: bool = False,
+    ) -> None:
+        """`keep` and `extra` name input columns to carry along; `with_rows` adds each post's ROW in its input."""
+        refuse_fork()
+        self.reading, self.with_rows = reading or ReadOptions(), with_rows
+        self.schema = POSTS.asking(self.reading.column, keep, extra)
+        self.skipped: Counter[str] = Counter()
+        self.rows = 0
+        self._unseen = dict(self.schema.named)
+
+    def table(self, given: Any) -> pl.DataFrame:
+        """All posts of some paths, or of a table or list in memory; None has none."""
+        if given is None:
+            return self.empty()
+        return self.whole(self.files(paths) if (paths := paths_in(given)) else self.values(given))
+
+    @property
+    def absent_extra(self) -> list[str]:
+        """The `extra` columns that no post has had so far."""
+        return [name for name in self.schema.extra if EXTRA + name in self._unseen]
+
+    def files(self, patterns: Iterable[str | Path]) -> Iterator[pl.DataFrame]:
+        """Chunks from files, folders, globs, or `-` for standard input."""
+        paths = find_files(patterns)
+        for path in paths:
+            source = self._source(path)
+            for posts in self._parse(read_cells(source, self.schema), source):
+                if source.has_header and len(paths) == 1:  # no need to read on
+                    self.check_named(path)
+                yield posts
+        self.check_named(paths[0])
+
+    def unnumbered(self, path: str) -> Iterator[pl.DataFrame]:
+        """One file of many, for a worker that does not know how many rows come before it."""
+        source = self._source(path)
+        return self._parse(read_cells(source, self.schema), source, numbered=False)
+
+    def _source(self, path: str) -> Source:
+        return Source(path, self.reading.skip_bad, skipped=self.skipped)
+
+    def values(self, posts: Any) -> Iterator[pl.DataFrame]:
+        """Chunks from a string, a record, a list of either, or a pandas or polars DataFrame."""
+        source = Source("posts", self.reading.skip_bad, "row", self.skipped)
+        yield from self._parse(read_values(posts, self.schema, source), source)
+        self.check_named(source.path)
+
+    def whole(self, chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        return pl.concat([self.empty(), *chunks])
+
+    def empty(self) -> pl.DataFrame:
+        """The columns of every chunk, and no row."""
+        texts = [*(KEPT + name for name in self.schema.kept), *(EXTRA + name for name in self.schema.extra)]
+        rows = {ROW: pl.Int64} if self.with_rows else {}
+        return pl.DataFrame(schema={**POST_TYPES, **dict.fromkeys(texts, pl.String), **rows})
+
+    def _parse(self, chunks: Iterator[pl.DataFrame], source: Source, numbered: bool = True) -> Iterator[pl.DataFrame]:
+        for cells, clock in parse_chunks(chunks, source, self.schema, self.reading):
+            for column in self._unseen.keys() & cells.chunk.columns:
+                del self._unseen[column]
+            posts = _canonical(cells, clock, self.schema, self.with_rows)
+            if numbered and posts["id"].has_nulls():
+                numbers = pl.Series("id", np.arange(self.rows, self.rows + posts.height)).cast(pl.String)
+                given = posts["id"]
+                posts.replace_column(0, given.zip_with(given.is_not_null(), numbers) if "id" in cells else numbers)
+            self.rows += posts.height
+            yield posts
+
+    def absorb(self, other: "PostReader") -> None:
+        """Count in what a copy of this reader has read elsewhere."""
+        self.rows += other.rows
+        self.skipped += other.skipped
+        self._unseen = {column: name for column, name in self._unseen.items() if column in other._unseen}
+
+    def check_named(self, path: str) -> None:
+        """Once all is read, every column that the user named must have come up. An extra one may be missing."""
+        for column, name in self._unseen.items() if self.rows else ():
+            if not column.startswith(EXTRA):
+                raise Source(path).error(f"no column is named {name!r}")

@@ -1,0 +1,175 @@
+"""Times as programs, spreadsheets and people spell them, to UTC."""
+
+import re
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import polars as pl
+
+from geocnn.config import ReadOptions
+from geocnn.io.cells import Cells
+
+UTC = pl.Datetime("us", "UTC")
+CLOCK = (
+    r"(?:^|[\st,]|\bat )(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,]\d+)?)?\s*(?:(?<half>[ap])\.?m\b\.?)?"
+    r"\s*(?:(?<utc>z\b|utc|gmt))?\s*(?:(?<sign>[+-])(?<hours>\d\d?):?(?<minutes>\d\d)?\b)?(?:\s*(?<zone>[a-z]{1,4}t)\b)?"
+)
+FILLER = r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|\(.*\)"
+EITHER_ORDER = r"^(\d\d?) (\d\d?) (?:\d\d|\d{4})$"
+ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<between>[T ])\d\d:\d\d:\d\d(?P<fraction>\.\d+)?(?P<zone>Z|\+00:00| UTC)?")
+EARLIEST, LATEST = np.datetime64("1900"), np.datetime64("2200")
+TWITTER = re.compile(r"\w{3} \w{3} \d\d [\d:]{8} \+0000 \d{4}")
+DATES = ("%Y %m %d", "%d %B %Y", "%B %d %Y", "%Y %B %d", "%Y%m%d")
+
+
+def _date_words(text: pl.Series) -> pl.Series:
+    """The date alone, as words and numbers with one space between them."""
+    date = text.str.replace(CLOCK, " ").str.replace_all(FILLER, " ").str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
+    return date.str.replace(r"\bsept\b", "sep").str.replace_all(r"[\s,./年月日-]+", " ").str.strip_chars()
+
+
+def _text(cells: Cells) -> pl.Series:
+    """The time of each row, joined up where a file keeps date, time and offset apart."""
+    text = cells.value("created_at")
+    if "time" in cells:
+        bare = ~text.str.contains(r":|^\d{9,}").fill_null(True)
+        text = (text + " " + cells.value("time").fill_null("")).zip_with(bare, text)
+    if "utc_offset" in cells:
+        offset = cells.value("utc_offset").str.extract(r"^([+-]\d\d:?\d\d)$")
+        clock = text.str.extract(r"^(.*\d:\d\d)(?: [A-Z]{3,5})?$")
+        text = (clock + offset).fill_null(text)
+    return text
+
+
+def _orders(cells: Cells) -> set[str]:
+    """The orders of day and month that these rows prove."""
+    if "created_at" not in cells or cells.chunk["created_at"].dtype != pl.String:
+        return set()
+    parts = _date_words(_text(cells).str.to_lowercase()).str.extract_groups(EITHER_ORDER).struct.unnest().cast(pl.Int8)
+    return {order for order, part in zip(("dmy", "mdy"), parts, strict=True) if (part > 12).any()}
+
+
+class TimeParser:
+    """Reads the times of one file. `ahead` gives its later chunks, should the first not settle the order."""
+
+    def __init__(self, reading: ReadOptions, ahead: Callable[[], Iterator[Cells]]) -> None:
+        self.zone, self.ahead = reading.posts_timezone, ahead
+        self.order: str | None = reading.date_order
+
+    def read(self, cells: Cells) -> pl.Series:
+        if "created_at" not in cells:
+            return cells.nulls(UTC)
+        if (given := cells.chunk["created_at"]).dtype == pl.Datetime:
+            return (
+                (given if getattr(given.dtype, "time_zone", None) else self._localise(given))
+                .cast(UTC)
+                .dt.truncate("1s")
+            )
+        text = _text(cells)
+        if (times := self._usual_spelling(text)) is not None:
+            return times
+        times = self._any_spelling(text.str.to_lowercase(), cells)
+        cells.refuse(text.is_not_null() & times.is_null(), text, "created_at is {}, which is not a time")
+        return times
+
+    def _usual_spelling(self, text: pl.Series) -> pl.Series | None:
+        """The quick way, if all are spelled as the first is, and that as APIs and databases do."""
+        first = "".join((text.drop_nulls() if text.has_nulls() else text)[:1])
+        if iso := ISO.fullmatch(first):
+            spelling = f"%Y-%m-%d{iso['between']}%H:%M:%S{'%.f' * bool(iso['fraction'])}{iso['zone'] or ''}"
+        elif TWITTER.fullmatch(first):
+            text, spelling = text.str.slice(4), "%b %d %H:%M:%S +0000 %Y"
+        else:
+            return None
+        times = text.str.to_datetime(spelling, strict=False, cache=False, time_unit="us")
+        if times.null_count() > text.null_count():
+            return None
+        # To %Y, 01-02-19 is a day in the year 1. Only an API's spelling is trusted with such a year.
+        if iso and not (iso["between"] == "T" and iso["zone"] in ("Z", "+00:00")):
+            moments = times.to_numpy()
+            if ((moments < EARLIEST) | (moments > LATEST)).any():
+                return None
+        times = times.dt.truncate("1s") if iso and iso["fraction"] else times
+        return self._localise(times) if iso and not iso["zone"] else times.cast(UTC)
+
+    def _localise(self, times: pl.Series) -> pl.Series:
+        if self.zone == "UTC":
+            return times.cast(UTC)
+        # An hour that summer time skips is read on the clock as it stood before.
+        local = times.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
+        before = times.dt.offset_by("-1h").dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
+        return local.fill_null(before.dt.offset_by("1h")).dt.convert_time_zone("UTC")
+
+    def _day_and_month(self, date: pl.Series, cells: Cells) -> str:
+        """Decide between 1 February and January 2, once for the whole file."""
+        doubtful = (
+            date.str.extract(EITHER_ORDER, 1).cast(pl.Int8) != date.str.extract(EITHER_ORDER, 2).cast(pl.Int8)
+        ).fill_null(False)
+        if self.order is None and doubtful.any():
+            orders = _orders(cells) or next(filter(None, map(_orders, self.ahead())), set())
+            if len(orders) != 1:
+                row = doubtful.arg_true()[0]
+                cause = "the column has both orders" if orders else "no date in the column settles it"
+                raise cells.source.error(
+                    f"created_at is {_text(cells)[row]!r}: day first or month first? "
+                    f"{cause.capitalize()}; give --date-order dmy or mdy",
+                    cells.line(row),
+                )
+            self.order = orders.pop()
+        return "%m %d" if self.order == "mdy" else "%d %m"
+
+    def _any_spelling(self, text: pl.Series, cells: Cells) -> pl.Series:
+        date = _date_words(text)
+        either = self._day_and_month(date, cells)
+        parts = (
+            text.str.extract_groups(CLOCK)
+            .struct.unnest()
+            .with_columns(date=date, number=text.str.replace(",", ".").cast(pl.Float64, strict=False))
+        )
+        hour, minute, second, hours, minutes = (
+            pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
+            for name in ("hour", "minute", "second", "hours", "minutes")
+        )
+        hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "p"))
+        short_year = pl.when(pl.col("date").str.contains(r"^\d\d? \w+ \d\d$")).then("date")
+        day = pl.coalesce(
+            *(short_year.str.to_date(f"{spelling} %y", strict=False) for spelling in (either, "%d %B")),
+            pl.when(pl.col("date").str.contains(EITHER_ORDER)).then(
+                pl.col("date").str.to_date(f"{either} %Y", strict=False)
+            ),
+            *(
+                pl.when(~pl.col("date").str.contains(EITHER_ORDER)).then(
+                    pl.col("date").str.to_date(spelling, strict=False)
+                )
+                for spelling in DATES
+            ),
+        )
+        number = pl.col("number")
+        wall = pl.coalesce(
+            pl.when((hour < 24) & (minute < 60) & (second < 61) & day.dt.year().is_between(1900, 2200)).then(
+                day.cast(pl.Int64) * 86_400 + hour * 3600 + minute * 60 + second
+            ),
+            pl.when(number.is_between(25_569, 80_000)).then(
+                ((number - 25_569) * 86_400).round().cast(pl.Int64, strict=False)
+            ),  # a spreadsheet's day number
+        )
+        # Seconds, milliseconds, microseconds or nanoseconds: one unit alone gives a year from 1973 to 2128.
+        epoch = pl.coalesce(
+            pl.when((number / unit).is_between(1e8, 5e9)).then((number / unit).cast(pl.Int64, strict=False))
+            for unit in (1, 1e3, 1e6, 1e9)
+        )
+        offset = (hours * 3600 + minutes * 60) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+        anchored = pl.col("utc").is_not_null() | pl.col("sign").is_not_null()
+        seconds = parts.select(
+            exact=pl.coalesce(epoch, pl.when(anchored).then(wall - offset)),
+            wall=wall,
+            named=pl.col("zone").is_not_null() & ~anchored,
+        )
+        if self.zone == "UTC":
+            cells.refuse(
+                seconds["named"],
+                cells.chunk["created_at"],
+                "created_at is {}: such a zone's name is ambiguous; give --posts-timezone",
+            )
+        exact, naive = ((seconds[name] * 1_000_000).cast(pl.Datetime("us")) for name in ("exact", "wall"))
+        return exact.cast(UTC).fill_null(self._localise(naive))

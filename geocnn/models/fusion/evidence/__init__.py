@@ -1,0 +1,29 @@
+"""The kinds of evidence that fusion weighs: one module and one class a source. base.py has what each provides."""
+
+from typing import TypedDict, get_type_hints
+
+from geocnn.models.fusion.evidence.base import EvidenceSource
+from geocnn.models.fusion.evidence.cnn import CnnEvidence
+from geocnn.models.fusion.evidence.crowd import Crowd
+from geocnn.models.fusion.evidence.names import NameEvidence
+from geocnn.models.fusion.evidence.neighbours import Neighbours
+from geocnn.models.fusion.evidence.network import NetworkEvidence
+from geocnn.models.fusion.evidence.ngrams import NgramEvidence
+from geocnn.models.fusion.evidence.own_visits import UserHistory
+from geocnn.models.fusion.evidence.prior import Prior
+
+
+class Sources(TypedDict, total=False):
+    """A run's sources, under the names that the setting `evidence` gives them. `prior` is always among them."""
+
+    prior: Prior
+    ngrams: NgramEvidence
+    cnn: CnnEvidence
+    names: NameEvidence
+    own_visits: UserHistory
+    crowd: Crowd
+    network: NetworkEvidence
+    neighbours: Neighbours
+
+
+SOURCES: dict[str, type[EvidenceSource]] = get_type_hints(Sources)

@@ -1,0 +1,51 @@
+"""What every evidence source provides."""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+
+from geocnn.config import Config
+from geocnn.data.dataset import Dataset
+from geocnn.models.base import FitFunction
+from geocnn.models.fusion.history import History
+from geocnn.models.fusion.holdouts import Holdout
+from geocnn.models.fusion.query import Query
+from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+
+
+class EvidenceSource(ABC):
+    """A frozen dataclass of parameters and tables, all of which a run stores.
+
+    A saved run relies on what each vote's and feature's name means. To compute one differently, give it a new name.
+    """
+
+    @classmethod
+    def fit(cls, data: Dataset, history: History, config: Config) -> Self:
+        """Learn from the train rows, of which `history` was made. By default, the history is all that is needed."""
+        return cls()
+
+    def trained(self, data: Dataset, fit: FitFunction) -> Self:
+        """Finish `fit`, for a source that holds a neural model."""
+        return self
+
+    def refit(self, holdout: Holdout) -> Self:
+        """As it would be had it seen only the holdout's known rows."""
+        return self
+
+    def update(self, data: Dataset) -> Self:
+        """With new posts and landmarks, and no training."""
+        return self
+
+    def candidates(self, query: Query) -> Votes:
+        """Votes for the landmarks that should make the posts' shortlists."""
+        return {}
+
+    @abstractmethod
+    def features(self, query: Query, shortlist: Shortlist) -> Features:
+        """What the ranker is told of the posts, and of each place on their shortlists."""
+
+
+def log_above(values: np.ndarray, floor: float) -> np.ndarray:
+    """The log of a count or share that may be 0."""
+    return np.log(values + floor)

@@ -1,0 +1,46 @@
+"""VIT's meta-paths and distances, as evidence: the way in for friends, tips and mayors."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from geocnn.config import Config
+from geocnn.data.dataset import Dataset
+from geocnn.kernels.sparse import Sparse
+from geocnn.models.fusion.evidence.base import EvidenceSource
+from geocnn.models.fusion.history import History
+from geocnn.models.fusion.query import Query
+from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.network.paths import PathFeature, usable
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkEvidence(EvidenceSource):
+    paths: list[PathFeature]
+    log_counts: bool
+    geo_epsilon: float
+    vote_damping: float = 20  # added to a path's walks, so that a few cast less than a vote
+
+    @classmethod
+    def fit(cls, data: Dataset, history: History, config: Config) -> Self:
+        # Where posts stand in for tips, the text path only repeats the n-grams.
+        groups = [group for group in config.features if not (group == "text_path" and history.graph.posts_are_tips)]
+        return cls(usable(history.graph, groups), config.log_counts, config.geo_epsilon)
+
+    def candidates(self, query: Query) -> Votes:
+        walks = query.once(self._walks)
+        return {str(path): partial(walks[path].shares, self.vote_damping) for path in walks if not path.is_distance}
+
+    def features(self, query: Query, shortlist: Shortlist) -> Features:
+        def values(path: PathFeature) -> np.ndarray:
+            walks, places = query.once(self._walks)[path], shortlist.places
+            return path.values(query.history.graph, walks, places, self.log_counts, self.geo_epsilon) * (places >= 0)
+
+        return {str(path): partial(values, path) for path in self.paths}
+
+    def _walks(self, query: Query) -> dict[PathFeature, Sparse]:
+        graph = query.history.graph
+        start = graph.start(query.posts, query.tokens)
+        return {feature: graph.walk(start, feature.path) for feature in self.paths}

@@ -1,0 +1,111 @@
+"""What a post's n-grams and fields say of its place: a linear SVM, the votes of telling words, and naive Bayes."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from geocnn.config import Config
+from geocnn.data.dataset import Dataset
+from geocnn.kernels.sparse import Sparse
+from geocnn.kernels.svm import Svm
+from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
+from geocnn.models.fusion.evidence.class_scores import ClassScores
+from geocnn.models.fusion.history import History
+from geocnn.models.fusion.holdouts import Holdout, TrainingSet
+from geocnn.models.fusion.query import Query
+from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.vectorizer import Vectorizer
+from geocnn.sentinels import ELSEWHERE, NONE
+
+PASSES = 5  # of the SVM over the posts
+SMALLEST_WEIGHT = 0.02  # that the SVM keeps
+LEAST_SHARE = 0.03  # of a word's posts, for it to vote for their landmark
+HIDDEN_SHARE = 0.03  # of the small landmarks, hidden in each holdout
+
+
+@dataclass(frozen=True, eq=False)
+class NgramEvidence(EvidenceSource):
+    vectorizer: Vectorizer
+    svm: Svm
+    # [word n-gram, landmark]: the landmark's squared share of its posts. One rare word can settle a post,
+    # which an SVM, weighing it among hundreds of n-grams, barely notices.
+    word_votes: Sparse
+    elsewhere_odds: np.ndarray  # [gram]: naive Bayes's log odds that a post with it is at no landmark
+    sharpness: float = 6  # makes the SVM's margins roughly log odds
+    favourites: int = 16  # landmarks that get the SVM's vote
+    vote_damping: float = 1  # added to the words' total, so that weak words cast less than a vote
+
+    @classmethod
+    def fit(cls, data: Dataset, history: History, config: Config) -> Self:
+        posts = data.with_targets
+        vectorizer = Vectorizer.fit(posts, data.timezone, config.extra)
+        matrix, labels = vectorizer.encode_all(posts), posts["landmark"].to_numpy()
+        return cls(vectorizer, **_learn(vectorizer, matrix, labels, np.arange(posts.height), config.svm_c))
+
+    def refit(self, holdout: Holdout) -> Self:
+        """A few small landmarks are left out, to be known by their visits alone, as are those that `update` adds."""
+        training, labels = holdout.training, holdout.training.posts["landmark"].to_numpy()
+        landmarks, sizes = np.unique(labels, return_counts=True)
+        hidden = landmarks[(training.random.random(len(sizes)) < HIDDEN_SHARE) & (sizes < len(labels) * HIDDEN_SHARE)]
+        rows = holdout.known[~np.isin(labels[holdout.known], hidden)]
+        rows = rows if len(rows) else holdout.known
+        matrix = training.once(self._train_matrix)
+        return replace(self, **_learn(self.vectorizer, matrix, labels, rows, training.config.svm_c))
+
+    def candidates(self, query: Query) -> Votes:
+        return {
+            "words": lambda: query.once(self._votes).shares(self.vote_damping),
+            "likeliest": lambda: query.once(self._scores).likeliest(query.allowed, self.favourites),
+        }
+
+    def features(self, query: Query, shortlist: Shortlist) -> Features:
+        votes = query.once(self._votes)
+        strength = votes.at(shortlist.places)
+        return query.once(self._scores).features(query, shortlist.places) | {
+            "word_share": lambda: strength / (votes.totals()[:, None] + 0.1),
+            "log_word_votes": lambda: log_above(strength, 0.01),
+            "log_best_word_votes": lambda: log_above(strength.max(axis=1), 0.01),
+            "elsewhere_odds_sum": lambda: query.once(self._odds)[0],
+            "elsewhere_odds_max": lambda: query.once(self._odds)[1],
+            "elsewhere_odds_min": lambda: query.once(self._odds)[2],
+        }
+
+    def _train_matrix(self, training: TrainingSet) -> Sparse:
+        return self.vectorizer.encode_all(training.posts)
+
+    def _matrix(self, query: Query) -> Sparse:
+        return self.vectorizer.encode(query.posts, query.tokens, query.characters)
+
+    def _scores(self, query: Query) -> ClassScores:
+        return ClassScores(self.svm.classes, np.float32(self.sharpness) * self.svm.scores(query.once(self._matrix)))
+
+    def _votes(self, query: Query) -> Sparse:
+        matrix = query.once(self._matrix)
+        return Sparse.counting(self.vectorizer.tfidf.words_of(matrix), matrix.width).product(self.word_votes)
+
+    def _odds(self, query: Query) -> np.ndarray:
+        return query.once(self._matrix).summary(self.elsewhere_odds)
+
+
+def _learn(vectorizer: Vectorizer, matrix: Sparse, labels: np.ndarray, rows: np.ndarray, c: float) -> dict[str, Any]:
+    """The tables of an NgramEvidence, from these `rows` of a TF-IDF matrix."""
+    seen = np.full(len(labels), NONE)
+    seen[rows] = labels[rows]
+    words = vectorizer.tfidf.words_of(matrix)
+    shares = Sparse.of_pairs(words.values, seen[words.rows], (matrix.width, int(labels.max()) + 1)).shares(1)
+    return {
+        "svm": Svm.fit(matrix, labels, rows, c, PASSES, SMALLEST_WEIGHT),
+        "word_votes": shares.with_values(shares.values**2).where(shares.values > LEAST_SHARE),
+        "elsewhere_odds": _log_odds(matrix, seen == ELSEWHERE, seen >= 0),
+    }
+
+
+def _log_odds(matrix: Sparse, these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """[gram]: how much commoner it is among `these` rows than among `those`, each a mask."""
+    if not (these.any() and those.any()):
+        return np.zeros(matrix.width, np.float32)
+    sides = Sparse.of_pairs(np.select([these, those], [0, 1], NONE), np.arange(len(matrix)), (2, len(matrix)))
+    counts, posts = sides.dense_product(matrix.with_values(np.ones_like(matrix.values))), sides.totals()[:, None]
+    rates = np.log((counts + posts / posts.sum()) / posts)
+    return rates[0] - rates[1]

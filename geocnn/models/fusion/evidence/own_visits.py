@@ -1,0 +1,192 @@
+"""A user's own visits, as evidence about their other posts."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from geocnn.data.fields import DAY, HOUR, NO_TIME
+from geocnn.kernels.compiler import inline_kernel, kernel
+from geocnn.kernels.ragged import Ragged
+from geocnn.kernels.sparse import Sparse
+from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
+from geocnn.models.fusion.history import History
+from geocnn.models.fusion.query import Query
+from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.visits import SPANS
+
+UNKNOWN_GAP_S = np.float32(3650 * DAY)  # between two times of which one is missing
+
+
+class UserVisits(NamedTuple):
+    """The visits, grouped by user and then in order of time. Kernels take it as a plain tuple."""
+
+    offsets: np.ndarray  # [user]: where their visits start
+    number: np.ndarray  # [visit]: its row in `Visits`
+    place: np.ndarray
+    time: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class UserHistory(EvidenceSource):
+    spans_s: dict[str, int] = field(default_factory=SPANS.copy)
+    like_hour_s: float = 1.5 * HOUR  # apart on the clock, at which a visit counts half
+    window: int = 512  # of a user's visits, the nearest in time, which bounds the cost of a heavy user
+    # A visit's vote is `lasting`, plus each of `fading` (weight, seconds) as weight / (1 + gap / seconds).
+    lasting: float = 0.2
+    fading: tuple[tuple[float, float], ...] = ((1, 10 * DAY), (5, 3 * HOUR))
+    vote_damping: float = 1
+
+    def candidates(self, query: Query) -> Votes:
+        def votes() -> Sparse:
+            landmarks, fading = query.history.visits.landmarks, np.array(self.fading, np.float32)
+            offsets, places, weights = _votes(*query.once(self._windows), float(self.lasting), fading, landmarks)
+            return Sparse(Ragged(places, offsets), weights, landmarks).shares(self.vote_damping)
+
+        return {"visited": votes}
+
+    def features(self, query: Query, shortlist: Shortlist) -> Features:
+        """For each way of weighing the user's visits: a place's share of them, its count, and their total."""
+        rates = 1 / np.array([*self.spans_s.values(), self.like_hour_s], np.float32)
+        counts, totals, gaps = _count(
+            *query.once(self._windows), shortlist.places, rates, query.history.visits.place_rows
+        )
+        found: Features = {"recency": lambda: -np.log1p(gaps / HOUR)}
+        for way, count, total in zip(["ever", *self.spans_s, "like_hour", "like_weekday"], counts, totals, strict=True):
+            found[f"share_{way}"] = partial(np.divide, count, total[:, None] + 1e-6)
+            found[f"log_count_{way}"] = partial(log_above, count, 0.01)
+            found[f"log_total_{way}"] = partial(log_above, total, 0.01)
+        return found
+
+    def _windows(self, query: Query) -> tuple[tuple, np.ndarray, np.ndarray, np.ndarray]:
+        """The first arguments of both kernels: the visits, and each post's range of them, time and own visit."""
+        visits, asked = query.history.once(by_user), query.visits
+        return (
+            tuple(visits),
+            _windows(visits.offsets, visits.time, asked.user, asked.time, self.window),
+            asked.time,
+            asked.own,
+        )
+
+
+def by_user(history: History) -> UserVisits:
+    visits = history.visits
+    signed = np.flatnonzero(visits.user >= 0)
+    rows = Ragged.grouped(signed, visits.user[signed], len(visits.users))
+    return UserVisits(rows.offsets, rows.values, visits.place[rows.values], visits.time[rows.values])
+
+
+@kernel
+def _windows(offsets: np.ndarray, when: np.ndarray, users: np.ndarray, times: np.ndarray, most: int) -> np.ndarray:
+    """[post, 2]: the start and end of the `most` visits of its user that are nearest in time."""
+    windows = np.zeros((len(users), 2), np.int64)
+    for post, user in enumerate(users):
+        if user >= 0:
+            start, end = offsets[user], offsets[user + 1]
+            if end - start > most:
+                middle = end if times[post] == NO_TIME else start + np.searchsorted(when[start:end], times[post])
+                start = max(start, min(middle - most // 2, end - most))
+            windows[post, 0], windows[post, 1] = start, min(end, start + most)
+    return windows
+
+
+@inline_kernel
+def _gap(one: int, other: int) -> np.float32:
+    return UNKNOWN_GAP_S if (one == NO_TIME) | (other == NO_TIME) else np.float32(abs(one - other))
+
+
+@kernel
+def _votes(
+    visits: tuple,
+    windows: np.ndarray,
+    times: np.ndarray,
+    own: np.ndarray,
+    lasting: float,
+    fading: np.ndarray,
+    landmarks: int,
+) -> tuple[np.ndarray, ...]:
+    """[post, landmark] as compressed rows: the user's other visits, the nearer in time the heavier."""
+    _, numbers, places, when = visits
+    most, count = 1 + (windows[:, 1] - windows[:, 0]).sum(), 0
+    offsets, columns, votes = np.zeros(len(times) + 1, np.int64), np.empty(most, np.int32), np.empty(most, np.float32)
+    sums = np.zeros(landmarks, np.float32)
+    for post in range(len(times)):
+        for visit in range(windows[post, 0], windows[post, 1]):
+            place = places[visit]
+            if numbers[visit] != own[post] and place >= 0:
+                columns[count] = place
+                count += sums[place] == 0  # so a place is listed once
+                gap, vote = _gap(when[visit], times[post]), np.float32(lasting)
+                for part in range(len(fading)):
+                    vote += fading[part, 0] * fading[part, 1] / (fading[part, 1] + gap)
+                sums[place] += vote
+        for entry in range(offsets[post], count):
+            votes[entry], sums[columns[entry]] = sums[columns[entry]], 0
+        offsets[post + 1] = count
+    return offsets, columns[:count], votes[:count]
+
+
+@kernel
+def _count(
+    visits: tuple,
+    windows: np.ndarray,
+    times: np.ndarray,
+    own: np.ndarray,
+    wanted: np.ndarray,
+    rates: np.ndarray,
+    place_rows: int,
+) -> tuple[np.ndarray, ...]:
+    """The user's visits to the `wanted` places [way, post, slot], to any [way, post], and the gap to the nearest."""
+    _, numbers, places, when = visits
+    (posts, slots), ways, longest = wanted.shape, len(rates) + 2, (windows[:, 1] - windows[:, 0]).max()
+    counts, totals = np.zeros((ways, posts, slots), np.float32), np.zeros((ways, posts), np.float32)
+    least_gaps = np.full((posts, slots), UNKNOWN_GAP_S)
+    weights, gaps = np.ones((ways, longest), np.float32), np.empty(longest, np.float32)
+    slot_of = np.full(place_rows, slots, np.uint32)  # one more slot collects the places that are not wanted
+    sums, least = np.empty((slots + 1, ways), np.float32), np.empty(slots + 1, np.float32)
+    for post in range(posts):
+        start, end = windows[post, 0], windows[post, 1]
+        if start == end:
+            continue
+        _weigh(when[start:end], times[post], rates, weights, gaps)
+
+        sums[:], least[:] = 0, UNKNOWN_GAP_S
+        for slot in range(slots):
+            slot_of[wanted[post, slot]] = slot
+        for at in range(end - start):
+            if numbers[start + at] != own[post]:
+                into = slot_of[places[start + at]]
+                least[into] = min(least[into], gaps[at])
+                for way in range(ways):
+                    sums[into, way] += weights[way, at]
+
+        for way in range(ways):
+            total = sums[slots, way]
+            for slot in range(slots):
+                counts[way, post, slot] = sums[slot, way]
+                total += sums[slot, way]
+            totals[way, post] = total
+        for slot in range(slots):
+            least_gaps[post, slot], slot_of[wanted[post, slot]] = least[slot], slots
+    return counts, totals, least_gaps
+
+
+@inline_kernel
+def _weigh(when: np.ndarray, time: int, rates: np.ndarray, weights: np.ndarray, gaps: np.ndarray) -> None:
+    """Fill in each visit's gap to the post, and its weights [way, visit] below the first row, which stays 1."""
+    one, spans = np.float32(1), len(rates) - 1
+    for at in range(len(when)):
+        gaps[at] = _gap(when[at], time)
+    for span in range(spans):
+        for at in range(len(when)):
+            weights[1 + span, at] = one / (one + gaps[at] * rates[span]) ** 2
+    for at in range(len(when)):
+        apart = np.float64(when[at] - time)
+        whole_days = np.floor((apart + (DAY + 1) / 2) * (1 / DAY))
+        on_the_clock = np.float32(apart - whole_days * DAY) * rates[spans]
+        are_timed = (when[at] != NO_TIME) & (time != NO_TIME)
+        like_hour = one / (one + on_the_clock * on_the_clock) if are_timed else np.float32(0)
+        is_same_weekday = np.rint(whole_days * (1 / 7)) * 7 == whole_days
+        weights[1 + spans, at] = like_hour
+        weights[2 + spans, at] = like_hour if is_same_weekday else np.float32(0)

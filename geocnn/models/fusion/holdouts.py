@@ -1,0 +1,70 @@
+"""Splitting the train posts, so that the ranker learns from posts that the evidence has not seen.
+
+They are held out in three ways: at random, as when an archive is backfilled; by user, as strangers come; and by
+time, as new posts come.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from geocnn.config import Config
+from geocnn.data.dataset import Dataset
+from geocnn.data.fields import NO_TIME, seconds_of
+from geocnn.data.splits import positions
+from geocnn.models.base import FitFunction
+from geocnn.models.fusion.memo import Memo
+
+FOLDS = 4
+FUTURES = ((0.55, 0.85), (0.7, 1.0), (0.85, 1.0))  # stretches of the time line, each told from all before it
+MOST_HELD = 16_000  # posts held out in each way
+
+
+@dataclass(frozen=True)
+class TrainingSet(Memo):
+    """What all the holdouts of one training share."""
+
+    data: Dataset
+    config: Config
+    fit: FitFunction
+    random: np.random.Generator
+
+    @cached_property
+    def posts(self) -> pl.DataFrame:
+        return self.data.with_targets
+
+
+@dataclass(frozen=True)
+class Holdout:
+    training: TrainingSet
+    known: np.ndarray  # rows of its posts that the evidence may learn from
+    held: np.ndarray  # rows that the ranker learns from
+    is_by_time: bool
+
+    @cached_property
+    def past(self) -> Dataset:
+        """The known posts, with the check-ins that may go with them."""
+        return self.training.data.learning_from(self.training.posts[self.known], self.is_by_time)
+
+
+def holdouts(training: TrainingSet) -> Iterator[Holdout]:
+    """A few holdouts of each way that the posts allow."""
+    posts, seed = training.posts, training.config.seed
+    random, seconds = np.random.default_rng(seed), seconds_of(posts)
+    ways = []  # each a list of masks: known, held, and whether they are split by time
+    for turn, rule in enumerate(("random", "user" if posts["user_id"].is_not_null().any() else "random")):
+        fold = positions(posts, rule, seed + turn) % FOLDS
+        ways.append([(fold != number, fold == number, False) for number in range(FOLDS)])
+    if len(timed := seconds[seconds != NO_TIME]):
+        stretches = np.quantile(timed, FUTURES)
+        ways.append([(seconds <= start, (seconds > start) & (seconds <= end), True) for start, end in stretches])
+    for way in ways:
+        room = MOST_HELD
+        for known, held, is_by_time in way:
+            if room and known.any() and held.any():
+                rows = random.permutation(np.flatnonzero(held))[:room]
+                room -= len(rows)
+                yield Holdout(training, np.flatnonzero(known), rows, is_by_time)

@@ -1,0 +1,30 @@
+"""A batch of posts on its way through fusion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from geocnn.data.fields import post_keys
+from geocnn.kernels.ragged import Ragged
+from geocnn.models.fusion.history import History
+from geocnn.models.fusion.memo import Memo
+from geocnn.models.fusion.visits import VisitQuery
+from geocnn.text.ngrams import character_ngrams
+from geocnn.text.tokens import Tokens, tokenize
+
+
+@dataclass(frozen=True)
+class Query(Memo):
+    posts: pl.DataFrame  # canonical
+    history: History
+    allowed: np.ndarray  # [landmark]: whether it may be an answer
+    tokens: Tokens  # of the texts
+    characters: Ragged  # the keys of each text's character n-grams
+    visits: VisitQuery
+
+    @staticmethod
+    def of(posts: pl.DataFrame, history: History, allowed: np.ndarray | None = None) -> "Query":
+        posts, tokens = posts.with_columns(key=post_keys(posts)), tokenize(posts["text"])
+        allowed = np.ones(history.visits.landmarks, bool) if allowed is None else allowed
+        return Query(posts, history, allowed, tokens, character_ngrams(tokens), history.visits.query(posts))

@@ -1,0 +1,1 @@
+"""Cao et al.'s social network and its meta-paths, which VIT and fusion both read."""

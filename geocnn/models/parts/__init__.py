@@ -1,1 +1,0 @@
-"""Pieces that more than one model is built of."""

@@ -1,0 +1,1 @@
+"""A trained run: what it holds, and its folder on disk."""

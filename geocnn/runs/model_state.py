@@ -1,0 +1,39 @@
+"""A predictor as a run stores it."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+import polars as pl
+import torch
+
+from geocnn.config import Config
+from geocnn.data.fields import Period
+from geocnn.errors import InputError
+from geocnn.inference.calibration import Calibration
+from geocnn.inference.precision import HeldOut
+from geocnn.inference.predictor import Predictor
+from geocnn.models import model_class
+
+Tables = TypeVar("Tables")
+
+
+@dataclass(frozen=True)
+class ModelState(Generic[Tables]):
+    tables: Tables
+    weights: dict[str, np.ndarray]
+    calibration: Calibration
+    period: Period
+    held_out: HeldOut
+
+    @staticmethod
+    def of(predictor: Predictor) -> "ModelState":
+        model = predictor.model
+        return ModelState(model.tables, model.weights(), predictor.calibration, predictor.period, predictor.held_out)
+
+    def predictor(self, config: Config, landmarks: pl.DataFrame, device: str) -> Predictor:
+        """Build the model again, on `device`."""
+        if device not in ("cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
+            raise InputError(f"device: {device!r} is not at hand; it is cpu or, with a GPU, cuda")
+        model = model_class(config.model).restore(config, self.tables, self.weights)
+        return Predictor(model.to(device), landmarks, self.calibration, self.period, self.held_out)

@@ -1,0 +1,1 @@
+"""A run at work outside one process: the HTTP service, and prediction on a cluster."""

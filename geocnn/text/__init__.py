@@ -1,0 +1,1 @@
+"""Strings to tokens, n-grams and vectors."""

@@ -1,0 +1,47 @@
+"""New landmarks and history for a trained run, without training."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from geocnn.config import ReadOptions
+from geocnn.data.fields import post_keys
+from geocnn.data.loading import assemble
+from geocnn.data.revision import merged
+from geocnn.errors import InputError
+from geocnn.io.formats.values import paths_in
+from geocnn.io.network import read_tables
+from geocnn.io.posts import PostReader
+from geocnn.runs.model_state import ModelState
+from geocnn.runs.run import Run
+from geocnn.sentinels import NONE
+
+
+def updated(run: Run, posts: Any, landmarks: Any, network: Mapping[str, Any], reading: ReadOptions) -> Run:
+    """The run with what is new. `posts`, `landmarks` and each table of the `network` are paths, a table or None."""
+    if all(given is None for given in (posts, landmarks, *network.values())):
+        raise InputError("nothing to add: give --posts, --landmarks or a table of the network")
+    metadata, predictor, profile = run.metadata, run.predictor(), run.profile
+    places = run.landmarks if landmarks is None else merged(run.landmarks, landmarks)
+    config = replace(metadata.config, timezone=metadata.timezone)
+    reader, files = (
+        PostReader(reading, extra=config.extra),
+        f"{', '.join(paths_in(posts) or ['posts'])} and {run.label}",
+    )
+    data = assemble(
+        reader.table(posts), places, read_tables(network, reading), config, files, reader.skipped, metadata.piles
+    )
+    model, keys = predictor.model.updated(data), post_keys(data.with_targets)
+
+    # Until now the new posts were held out, so they show what can be promised for the next ones.
+    trial = predictor.trial(data.with_targets.filter(profile.learned.find(keys) == NONE))
+    hours = np.pad(profile.hours, ((0, places.height - len(profile.hours)), (0, 0)))
+    parts = {
+        "val": run.parts["val"],
+        "test": run.test,
+        "model": ModelState.of(replace(predictor, model=model, held_out=predictor.held_out.extended(trial))),
+        "profile": replace(profile, hours=hours, learned=profile.learned.extended(keys)),
+    }
+    return Run(replace(metadata, updated=True, piles=[*data.piles]), places, parts, run.metrics)
