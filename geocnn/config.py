@@ -185,6 +185,7 @@ class Config(Training, Architecture, LabelOptions, ReadOptions, NetworkFiles, Da
 
 
 def help_of(setting: Field) -> str:
+    """A setting's line of help."""
     return get_args(setting.type)[-1]
 
 

@@ -94,11 +94,11 @@ def demo_city(
     random = np.random.default_rng(seed)
     places, users = _landmarks(random, landmarks), users or max(10, size // 12)
     words = words or max(1000, size)
-    haunts = _skewed(random, landmarks, (users, 4), 0.8)
+    favourites = _skewed(random, landmarks, (users, 4), 0.8)
     user = _skewed(random, users, size, 0.5)
     at = np.where(
         random.random(size) < 0.6,
-        haunts[user, _skewed(random, 4, size)],
+        favourites[user, _skewed(random, 4, size)],
         _skewed(random, landmarks, size, 0.8),
     )
 
@@ -121,33 +121,33 @@ def demo_city(
             "created_at": _times(seconds),
             "text": _texts(random, about, words) + tag.fill_null(""),
             "source": _sometimes(random, pl.Series(APPS).gather(app), 0.8),
-            "user_location": _sometimes(random, _words(haunts[user, 0] // 2 + 400_000) + " Heights", 0.6),
+            "user_location": _sometimes(random, _words(favourites[user, 0] // 2 + 400_000) + " Heights", 0.6),
             "has_media": random.random(size) < 0.15 + 0.08 * kind,
             "lat": points[:, 0].round(6),
             "lon": points[:, 1].round(6),
         }
     )
     sizes = {"checkins": size // 4, "tips": size // 4, "friends": 3 * users} | table_sizes
-    return City(places, posts, _network(random, places, haunts, words, sizes))
+    return City(places, posts, _network(random, places, favourites, words, sizes))
 
 
 def _network(
-    random: np.random.Generator, places: pl.DataFrame, haunts: np.ndarray, words: int, sizes: dict[str, int]
+    random: np.random.Generator, places: pl.DataFrame, favourites: np.ndarray, words: int, sizes: dict[str, int]
 ) -> dict[str, pl.DataFrame]:
-    """Friends share a haunt, and two people in five have an account on the venues' own network."""
-    users = len(haunts)
+    """Friends share a favourite place, and two people in five have an account on the venues' own network."""
+    users = len(favourites)
 
     def named(prefix: str, numbers: np.ndarray) -> pl.Series:
         return prefix + pl.Series(numbers).cast(pl.String)
 
     def visits(prefix: str, count: int) -> tuple[pl.DataFrame, np.ndarray]:
         user = random.integers(users, size=count)
-        at = haunts[user, _skewed(random, 4, count)]
+        at = favourites[user, _skewed(random, 4, count)]
         return pl.DataFrame({"user_id": named(prefix, user), "landmark_id": places["id"].gather(at)}), at
 
-    by_haunt = np.argsort(haunts[:, 0], kind="stable")
+    by_favourite = np.argsort(favourites[:, 0], kind="stable")
     place = random.integers(users, size=sizes["friends"])
-    pairs = by_haunt[place], by_haunt[(place + random.integers(1, max(2, users // 50), len(place))) % users]
+    pairs = by_favourite[place], by_favourite[(place + random.integers(1, max(2, users // 50), len(place))) % users]
     on_venues = pl.Series(random.random(len(place)) < 0.2)
     one, other = (named("member", side).zip_with(on_venues, named("user", side)) for side in pairs)
     (checkins, _), (tips, at), (mayors, _) = (

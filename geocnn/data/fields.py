@@ -52,7 +52,7 @@ def local_hours(posts: pl.DataFrame, timezone: str) -> np.ndarray:
 
 
 def post_keys(posts: pl.DataFrame) -> np.ndarray:
-    """Tells whether a post has been seen before, without keeping it. An altered copy carries its own `key`."""
+    """[post]: a hash of its user, time and text, by which a run knows a post. A column `key` overrides it."""
     if "key" in posts:
         return posts["key"].to_numpy()
     seconds = seconds_of(posts)
@@ -83,9 +83,11 @@ class Fields:
 
     @property
     def sizes(self) -> dict[str, int]:
+        """The number of codes of each field."""
         return {"hour": 25, "weekday": 8, "source": len(self.sources) + 1, "media": 3}
 
     def encode(self, posts: pl.DataFrame) -> dict[str, np.ndarray]:
+        """For each field, the code of each post."""
         local = seconds_of(posts, self.timezone)
         known = local != NO_TIME
         return {

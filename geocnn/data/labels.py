@@ -33,6 +33,8 @@ STATUSES = pl.Enum([LABELLED, REPOST, REPEATED, NOT_IN_LIST, NO_POINT, ON_PILE, 
 
 @dataclass(frozen=True)
 class Labelled:
+    """Posts with their labels."""
+
     posts: pl.DataFrame  # canonical, with `landmark` (a row of the list, or null) and `label_status`
     piles: list[Pile]  # those found before, and those among these posts
 

@@ -25,10 +25,12 @@ class Network:
         )
 
     def replacing(self, **tables: pl.DataFrame) -> "Network":
+        """With these tables in place of its own."""
         return Network({**self.tables, **tables})
 
     @staticmethod
     def of(tables: Mapping[str, pl.DataFrame], landmarks: pl.DataFrame) -> "Network":
+        """From tables with a `landmark_id`. Rows at landmarks that are not in the list are dropped, and counted."""
         listed = dict(tables)
         for name, table in tables.items():
             if "landmark_id" in table:

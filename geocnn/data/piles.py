@@ -23,6 +23,8 @@ ON_THE_SPOT_M = 25
 
 @dataclass(frozen=True)
 class Pile:
+    """A point that stands for the whole city, and why it was taken for one."""
+
     lat: float
     lon: float
     cause: str

@@ -2,14 +2,16 @@
 
 import polars as pl
 
+from geocnn.io.cells import may_have
+
 TAG = r"(?:(?:^|[\s(])@[ …]|\(at |^I['’]m at |場所: )"
+_FIRST_TAG = pl.first().str.extract_all(TAG + r"[^\n]*").list.first()  # much quicker than a capture group
+_PLACE = _FIRST_TAG.str.replace_all(rf"^{TAG}|(?:https?://| w/ |\[pic\]).*", "").str.strip_chars(" )")
 
 
 def venue_tag(text: pl.Series) -> pl.Series:
     """The tagged place of each post, or null."""
-    tag = pl.first().str.extract_all(TAG + r"[^\n]*").list.first()  # much quicker than a capture group
-    bare = tag.str.replace_all(rf"^{TAG}|(?:https?://| w/ |\[pic\]).*", "").str.strip_chars(" )")
-    return text.to_frame().select(bare).to_series()
+    return text.to_frame().select_seq(_PLACE).to_series() if may_have(text, TAG) else text.clear(len(text))
 
 
 def without_tags(text: pl.Series) -> pl.Series:

@@ -49,6 +49,7 @@ class Table:
 
 
 def figure(key: str, value: float | None) -> str:
+    """A score as it is printed: counts and metres whole, shares to three places."""
     if value is None:
         return "-"
     return f"{value:.0f}" if key == "posts" or key.endswith("_m") else f"{value:.3f}"

@@ -18,11 +18,14 @@ GPU_SCALE = 8  # times as many, so that starting a kernel costs less than runnin
 
 @dataclass(frozen=True)
 class Ranking:
+    """The best landmarks of some posts."""
+
     landmarks: np.ndarray  # [post, rank]: rows of the landmark list, or NONE where the model has no more
     probabilities: np.ndarray
     elsewhere: np.ndarray  # [post]: the chance of being at no landmark
 
     def head(self, top: int) -> "Ranking":
+        """Only the first `top` ranks."""
         return Ranking(self.landmarks[:, :top].copy(), self.probabilities[:, :top], self.elsewhere)
 
     @staticmethod
@@ -31,6 +34,7 @@ class Ranking:
 
     @staticmethod
     def joined(parts: list["Ranking"]) -> "Ranking":
+        """The posts of each part after those of the one before."""
         if len(parts) == 1:
             return parts[0]
         return Ranking(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
@@ -39,7 +43,7 @@ class Ranking:
 def logits_of(
     model: Model, batch: Batch, allowed: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-    """Candidates and their logits, which stay on the model's device, for a few posts at a time."""
+    """Candidates [post or 1, slot] and logits [post, slot], a few posts at a time. Logits stay on the device."""
     size, scale = len(next(iter(batch.values()))), 1 if model.device.type == "cpu" else GPU_SCALE
     step = scale * min(max(CELLS // model.candidates(batch).shape[1], 1), POSTS)
     for start in range(0, size, step):
@@ -113,7 +117,7 @@ def _best(logits: np.ndarray, probabilities: np.ndarray, candidates: np.ndarray,
     """The best landmarks and their probabilities [post, rank], and the probabilities of ELSEWHERE and REST [post]."""
     landmarks, chances = np.full((len(logits), top), NONE, np.int32), np.zeros((len(logits), top), np.float32)
     away, rest = np.zeros(len(logits), np.float32), np.zeros(len(logits), np.float32)
-    best, room = np.empty(top, np.int32), top_k_workspace(logits.shape[1])
+    best, workspace = np.empty(top, np.int32), top_k_workspace(logits.shape[1])
     for post in range(len(logits)):
         names = candidates[post if len(candidates) > 1 else 0]
         real = len(names)
@@ -121,7 +125,7 @@ def _best(logits: np.ndarray, probabilities: np.ndarray, candidates: np.ndarray,
             real -= 1
             away[post] += probabilities[post, real] if names[real] == ELSEWHERE else 0
             rest[post] += probabilities[post, real] if names[real] == REST else 0
-        filled = top_k(logits[post, :real], -np.inf, best, room)
+        filled = top_k(logits[post, :real], -np.inf, best, workspace)
         for at in range(filled):
             landmarks[post, at], chances[post, at] = names[best[at]], probabilities[post, best[at]]
         if not filled:  # confined to landmarks of which the model knows nothing

@@ -17,10 +17,10 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 PIECES = rf"\s+|[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]+"
 MAX_WORDS = 100  # of a post that are tried
 
-Chance = Callable[[pl.DataFrame, np.ndarray], np.ndarray]  # of one given landmark for each post
+Probability = Callable[[pl.DataFrame, np.ndarray], np.ndarray]  # of one given landmark for each post
 
 
-def reasons(posts: pl.DataFrame, answers: np.ndarray, chance: Chance, most: int) -> pl.DataFrame:
+def reasons(posts: pl.DataFrame, answers: np.ndarray, probability: Probability, most: int) -> pl.DataFrame:
     """Columns row, kind (word or field), reason and weight: each post's strongest reasons, in order."""
     posts = posts.with_columns(key=post_keys(posts), answer=answers).with_row_index("row")
     trials: list[tuple[int, str, str, str]] = []
@@ -37,7 +37,7 @@ def reasons(posts: pl.DataFrame, answers: np.ndarray, chance: Chance, most: int)
             posts.drop_nulls(name).with_columns(blank, kind=pl.lit("field"), reason=pl.lit(name.removeprefix(EXTRA)))
         )
     tried = pl.concat([posts, *altered], how="diagonal")
-    chances = chance(tried, tried["answer"].to_numpy())
-    tried = tried.select("row", "kind", "reason", weight=(chances[tried["row"].to_numpy()] - chances).round(7))
+    after = probability(tried, tried["answer"].to_numpy())
+    tried = tried.select("row", "kind", "reason", weight=(after[tried["row"].to_numpy()] - after).round(7))
     strongest = tried.filter(pl.col("weight") > 0).sort("row", -pl.col("weight"), maintain_order=True)
     return strongest.group_by("row", maintain_order=True).head(most)

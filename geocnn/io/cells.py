@@ -35,9 +35,11 @@ class Cells:
         return column in self._filled
 
     def nulls(self, kind: pl.DataType | type[pl.DataType] = pl.String) -> pl.Series:
-        return _nulls(kind, self.chunk.height)
+        """A column of nulls."""
+        return nulls(kind, self.chunk.height)
 
     def line(self, row: int) -> int:
+        """Where a row of the chunk stands in its file."""
         return self.chunk[LINE][row]
 
     def refuse(self, wrong: pl.Series, shown: pl.Series, cause: str) -> None:
@@ -48,6 +50,7 @@ class Cells:
                 self._faults.setdefault(row, cause.format(repr(str(shown[row])[:60])))
 
     def keep(self, columns: dict[str, pl.Series]) -> pl.DataFrame:
+        """The parsed columns as a table. A refused row is an error or, under `skip_bad`, is counted and dropped."""
         table = pl.DataFrame([cells.alias(name) for name, cells in columns.items()])
         for row, cause in sorted(self._faults.items()):
             self.source.reject(self.line(row), cause)
@@ -154,7 +157,8 @@ class Cells:
 
 
 @lru_cache(maxsize=16)
-def _nulls(kind: pl.DataType | type[pl.DataType], count: int) -> pl.Series:
+def nulls(kind: pl.DataType | type[pl.DataType], count: int) -> pl.Series:
+    """A column of nulls."""
     return pl.Series(dtype=kind).clear(count)
 
 

@@ -1,6 +1,7 @@
 """Answers as pandas DataFrames."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,21 @@ def as_pandas(tables: Iterable[pl.DataFrame], index: pd.Index | None = None) -> 
         for name, labels in index[rows].to_frame(index=False).items():
             name = name if any(index.names) else "index" if index.nlevels == 1 else f"level_{name}"
             columns[f"post_{name}" if name in columns else name] = labels
-    return pd.DataFrame(columns, copy=False)
+    frame = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
+    frame.columns = _names(*columns).copy()
+    return frame
+
+
+@lru_cache(maxsize=16)
+def _names(*names: str) -> pd.Index:
+    """Making it takes a tenth of the time that one post does."""
+    return pd.Index(names)
 
 
 def _joined(parts: list[Any]) -> Any:
-    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pd.array(pa.chunked_array(parts), TEXT)
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    return pd.arrays.ArrowStringArray(pa.chunked_array(parts), dtype=TEXT)
 
 
 def sparse_frame(matrix: Any, index: pd.Index | None, columns: pd.Index) -> pd.DataFrame:

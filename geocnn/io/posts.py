@@ -143,6 +143,7 @@ class PostReader:
         self.check_named(source.path)
 
     def whole(self, chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        """The chunks as one table."""
         return pl.concat([self.empty(), *chunks])
 
     def empty(self) -> pl.DataFrame:

@@ -47,6 +47,7 @@ class Source:
         return self.path != "-" and self.unit == "line" and Path(self.path).is_file()
 
     def error(self, cause: str, line: int | None = None) -> InputError:
+        """An error that names this source and, if given, the line."""
         return InputError(f"{self.name}{'' if line is None else f', {self.unit} {line}'}: {cause}")
 
     def reject(self, line: int, cause: str) -> None:

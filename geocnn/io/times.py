@@ -57,6 +57,7 @@ class TimeParser:
         self.order: str | None = reading.date_order
 
     def read(self, cells: Cells) -> pl.Series:
+        """The chunk's `created_at` in UTC, to the second."""
         if "created_at" not in cells:
             return cells.nulls(UTC)
         if (given := cells.chunk["created_at"]).dtype == pl.Datetime:

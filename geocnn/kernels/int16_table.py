@@ -15,17 +15,21 @@ LARGEST = np.iinfo(np.int16).max
 
 @dataclass(frozen=True)
 class Int16Table:
+    """Weights are `numbers` times their row's scale."""
+
     numbers: np.ndarray  # [row, ..., column], padded to whole lanes
     scales: np.ndarray  # [row]
     columns: int
 
     @staticmethod
     def zeros(*shape: int) -> "Int16Table":
+        """An empty table [row, ..., column]."""
         *outer, columns = shape
         numbers = aligned(*outer, padded(columns), dtype=np.int16)
         return Int16Table(numbers, np.zeros(shape[0], np.float32), columns)
 
     def put(self, first: int, rows: np.ndarray) -> None:
+        """Store float32 `rows`, from the row `first` on."""
         _shrink(np.ascontiguousarray(rows), self.numbers[first:], self.scales[first:])
 
 

@@ -2,6 +2,7 @@
 
 Candidates in the order of a k-d tree are halved again and again, and each half keeps only the points
 that can be nearest to something in its box (Kanungo et al. 2002). A leaf is left with a few.
+With scipy's k-d tree a post at a time, VIT takes over 30 times as long on 19,000 venues.
 """
 
 from typing import Any
@@ -29,6 +30,7 @@ LEAF = 512  # candidates, at most
 
 
 def tree_order(xyz: np.ndarray) -> np.ndarray:
+    """The points in the order of a k-d tree, in which near ones stand together."""
     from scipy.spatial import KDTree
 
     return KDTree(xyz, leafsize=32).indices
@@ -44,6 +46,7 @@ def nearest_distances(points: Sparse, spots: np.ndarray, candidates: np.ndarray,
 def _nearest(
     offsets: np.ndarray, points: np.ndarray, spots: np.ndarray, candidates: np.ndarray, xyz: np.ndarray
 ) -> np.ndarray:
+    """[post, candidate]: the squared distance to the post's nearest point."""
     posts, width = len(offsets) - 1, candidates.shape[1]
     squares = np.empty(posts * width + LANES, np.float32)  # each leaf writes past its end, over those to come
     depth = max(0, int(np.ceil(np.log2(width / LEAF))))
@@ -72,6 +75,7 @@ def _nearest(
 
 @inline_kernel
 def _least_squares(targets: np.ndarray, first: int, points: np.ndarray, count: int) -> Any:
+    """For the lanes of targets from `first` on, the squared distance to the nearest of `count` points."""
     xs, ys, zs = load(targets, (0, first)), load(targets, (1, first)), load(targets, (2, first))
     least = broadcast(FAR_M**2)
     for at in range(count):

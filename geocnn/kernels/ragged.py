@@ -9,6 +9,8 @@ from geocnn.kernels.compiler import inline_kernel, kernel
 
 @dataclass(frozen=True)
 class Ragged:
+    """A list of arrays as one array. Indexing picks rows."""
+
     values: np.ndarray
     offsets: np.ndarray  # row i is values[offsets[i] : offsets[i + 1]]
 
@@ -25,6 +27,7 @@ class Ragged:
 
     @property
     def lengths(self) -> np.ndarray:
+        """The number of values in each row."""
         return self.offsets[1:] - self.offsets[:-1]
 
     @property
@@ -33,9 +36,11 @@ class Ragged:
         return np.repeat(np.arange(len(self)), self.lengths)
 
     def with_values(self, values: np.ndarray) -> "Ragged":
+        """The same rows, holding other values."""
         return Ragged(values, self.offsets)
 
     def where(self, keep: np.ndarray) -> "Ragged":
+        """Only the values marked in `keep`, a mask over `values`."""
         return self if keep.all() else Ragged(*_where(self.values, self.offsets, keep))
 
     def head(self, most: int) -> "Ragged":
@@ -57,6 +62,7 @@ class Ragged:
 
     @staticmethod
     def stacked(parts: list["Ragged"]) -> "Ragged":
+        """The rows of each part below those of the one before."""
         return Ragged(
             np.concatenate([part.values for part in parts]),
             offsets_of(np.concatenate([part.lengths for part in parts])),
@@ -69,6 +75,7 @@ class Ragged:
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each row starts, and the last ends, given their lengths."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
@@ -76,12 +83,13 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 
 @inline_kernel
 def row_range(offsets: np.ndarray, row: int) -> range:
-    """The places of a row. They are unsigned, which spares each use of one a check for negative indices."""
+    """The positions of a row's values. They are unsigned, which spares each use a check for negative indices."""
     return range(np.uint64(offsets[row]), np.uint64(offsets[row + 1]))
 
 
 @inline_kernel
 def longest(offsets: np.ndarray) -> int:
+    """The length of the longest row."""
     most = 0
     for row in range(len(offsets) - 1):
         most = max(most, offsets[row + 1] - offsets[row])

@@ -1,6 +1,6 @@
 """Sparse matrices for predicting: saved as arrays, and with the few operations that ranking needs.
 
-scipy builds them. It does not serve posts, as each of its calls is slow to start.
+scipy builds them. With its operations in place of these kernels, fusion's prediction takes 1.5 times as long.
 """
 
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ SCAN = 16  # sums that can be scanned in the time that one entry takes to look u
 
 @dataclass(frozen=True)
 class Sparse:
-    """Compressed rows. A column may stand twice in a row; its values then add up."""
+    """A float32 matrix in compressed rows (CSR). A column may stand twice in a row; its values then add up."""
 
     columns: Ragged
     values: np.ndarray
@@ -50,17 +50,19 @@ class Sparse:
 
     @staticmethod
     def one_hot(columns: np.ndarray, width: int) -> "Sparse":
+        """A row for each of `columns`, with a 1 there; a negative one gives an empty row."""
         return Sparse.counting(Ragged(columns, np.arange(len(columns) + 1)), width)
 
     @staticmethod
     def evenly(columns: np.ndarray, values: np.ndarray, width: int) -> "Sparse":
-        """From two matrices: the same number of entries in each row."""
+        """From `columns` and `values`, both [row, entry]. An entry with a negative column is left out."""
         offsets = np.arange(len(columns) + 1) * columns.shape[1]
         matrix = Sparse(Ragged(columns.astype(np.int32).ravel(), offsets), values.astype(np.float32).ravel(), width)
         return matrix.where(matrix.columns.values >= 0)
 
     @staticmethod
     def summed(*parts: "Sparse") -> "Sparse":
+        """The sum of matrices that have the same rows."""
         values = Ragged.beside(*(part.columns.with_values(part.values) for part in parts)).values
         return Sparse(Ragged.beside(*(part.columns for part in parts)), values, max(part.width for part in parts))
 
@@ -72,6 +74,7 @@ class Sparse:
 
     @staticmethod
     def of(matrix: "csr_array") -> "Sparse":
+        """From a scipy matrix."""
         matrix = matrix.tocsr()
         return Sparse(
             Ragged(matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64)),
@@ -97,6 +100,7 @@ class Sparse:
         return Sparse.of(matrix)
 
     def scipy(self) -> "csr_array":
+        """As a scipy matrix."""
         from scipy.sparse import csr_array
 
         matrix = csr_array((self.values, self.columns.values, self.columns.offsets), (len(self), self.width), copy=True)
@@ -104,6 +108,7 @@ class Sparse:
         return matrix
 
     def where(self, keep: np.ndarray) -> "Sparse":
+        """Only the entries marked in `keep`, a mask over `values`."""
         return Sparse(self.columns.where(keep), self.columns.with_values(self.values).where(keep).values, self.width)
 
     def shares(self, extra: float = 0) -> "Sparse":
@@ -114,13 +119,16 @@ class Sparse:
         return self if factor == 1 else self.with_values(self.values * factor)
 
     def with_values(self, values: np.ndarray) -> "Sparse":
+        """The same entries, holding other values."""
         return replace(self, values=values.astype(np.float32, copy=False))
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Offsets, columns and values: the matrix as a kernel takes it."""
         return self.columns.offsets, self.columns.values, self.values
 
     def totals(self) -> np.ndarray:
+        """The sum of each row."""
         return _totals(self.columns.offsets, self.values)
 
     def summary(self, weights: np.ndarray) -> np.ndarray:
@@ -136,6 +144,7 @@ class Sparse:
         return Sparse(Ragged(columns, offsets), values, other.width)
 
     def dense_product(self, other: "Sparse") -> np.ndarray:
+        """self @ other, as an array."""
         product = np.zeros((len(self), other.width), np.float32)
         _add_product(self.arrays, other.arrays, product)
         return product
@@ -151,6 +160,7 @@ class Sparse:
 
 @inline_kernel
 def add_row(matrix: tuple, row: int, weight: float, out: np.ndarray) -> None:
+    """Add `weight` times a row of the matrix to the dense vector `out`."""
     offsets, columns, values = matrix
     for at in row_range(offsets, row):
         out[np.uint32(columns[at])] += weight * values[at]
@@ -181,6 +191,7 @@ def _add_product(left: tuple, right: tuple, product: np.ndarray) -> None:
 
 @kernel
 def _product(left: tuple, right: tuple, less: tuple, width: int, above: float) -> tuple[np.ndarray, ...]:
+    """Gustavson's product: add up each row in a dense buffer, then collect it by scanning or by retracing."""
     (left_offsets, middles, weights), (right_offsets, right_columns, _) = left, right
     reached = np.zeros(len(left_offsets) - 1, np.int64)
     for row in range(len(reached)):
@@ -278,7 +289,7 @@ def _summary(matrix: tuple, weights: np.ndarray) -> np.ndarray:
 def _largest(matrix: tuple, width: int, count: int) -> np.ndarray:
     offsets, columns, _ = matrix
     found, best = np.full((len(offsets) - 1, count), -1, np.int32), np.empty(count, np.int32)
-    sums, merged, room = (
+    sums, merged, workspace = (
         np.zeros(width, np.float32),
         np.empty(longest(offsets), np.float32),
         top_k_workspace(longest(offsets)),
@@ -288,6 +299,6 @@ def _largest(matrix: tuple, width: int, count: int) -> np.ndarray:
         start = np.uint64(offsets[row])
         for at in row_range(offsets, row):
             merged[at - start], sums[np.uint32(columns[at])] = sums[np.uint32(columns[at])], 0
-        for place in range(top_k(merged[: offsets[row + 1] - offsets[row]], 0.0, best, room)):
+        for place in range(top_k(merged[: offsets[row + 1] - offsets[row]], 0.0, best, workspace)):
             found[row, place] = columns[offsets[row] + best[place]]
     return found

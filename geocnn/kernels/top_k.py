@@ -2,6 +2,7 @@
 
 Sorting and heaps spend their time on branches that the processor guesses wrong. This takes three steps with hardly
 any: find a bar that the best k reach, collect the few values that do, and rank those by counting.
+With torch.topk, the CNN's prediction takes 1.2 times as long.
 """
 
 import numpy as np

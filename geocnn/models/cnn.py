@@ -21,7 +21,7 @@ from geocnn.errors import InputError
 from geocnn.kernels.ragged import Ragged
 from geocnn.models.base import Batch, landmarks_with_posts
 from geocnn.models.layers.convolution import Convolution
-from geocnn.models.layers.noise import Dropout, chance
+from geocnn.models.layers.noise import Dropout, random_mask
 from geocnn.models.layers.words import WordModel, WordTables
 from geocnn.text.tokens import tokenize
 from geocnn.text.vectors import starting_vectors
@@ -105,7 +105,7 @@ class Cnn(WordModel):
 
     def with_gaps(self, batch: Batch) -> Batch:
         """Blank some fields, so that "missing" is learned even from posts that have them all."""
-        time, source, media, location = ~chance(self.config.field_dropout, 4, len(batch["text"]))
+        time, source, media, location = ~random_mask(self.config.field_dropout, 4, len(batch["text"]))
         shown = {"hour": time, "weekday": time, "source": source, "media": media}
         gaps = {name: batch[name] * shown[name] for name in self.one_hots}
         if "location" in batch:

@@ -133,6 +133,7 @@ class Vit(Model):
 
     @cached_property
     def tie_break(self) -> np.ndarray:
+        """[venue]: a little of its log popularity."""
         links = [self.tables.graph.links[name] for name in ("checkin", "tip")]
         visits = sum(np.bincount(link.columns.values, link.values, link.width) for link in links)
         return (self.tables.tie_break * np.log1p(visits)).astype(np.float32)

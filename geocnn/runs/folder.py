@@ -14,7 +14,6 @@ import msgspec
 import numpy as np
 import polars as pl
 import safetensors.numpy
-from filelock import FileLock, Timeout
 
 from geocnn import __version__
 from geocnn.errors import InputError
@@ -68,6 +67,8 @@ def check_free(path: Path, overwrite: bool) -> None:
 @contextmanager
 def reserved(path: Path, overwrite: bool) -> Iterator[None]:
     """Hold `path` for one run, and refuse it if another process is making a run there."""
+    from filelock import FileLock, Timeout  # which opening a run should not wait for
+
     check_free(path, overwrite)
     lock = path.resolve().with_name(f".{path.resolve().name}.lock")
     try:

@@ -16,12 +16,15 @@ MIN_USERS = 5  # who must use a word at a landmark, so that it is about the plac
 
 @dataclass(frozen=True)
 class Profile:
+    """Counts and words by landmark."""
+
     hours: np.ndarray  # [landmark, local hour]: train posts; the last column has those without a time
     words: dict[int, list[str]]  # by landmark
     learned: KeyIndex  # the keys of the posts that the saved model has learned from
 
     @staticmethod
     def of(data: Dataset, learned: Dataset) -> "Profile":
+        """Describe the train rows `data`. `learned` is all that the saved model has seen."""
         posts = data.labelled
         hours = np.zeros((data.landmarks.height, 25), np.int32)
         np.add.at(hours, (posts["landmark"].to_numpy(), local_hours(posts, data.timezone)), 1)
@@ -31,6 +34,7 @@ class Profile:
 
     @property
     def sizes(self) -> np.ndarray:
+        """[landmark]: its train posts."""
         return self.hours.sum(axis=1)
 
 

@@ -20,11 +20,13 @@ class ScoredRows:
 
     @staticmethod
     def joined(parts: list["ScoredRows"]) -> "ScoredRows":
+        """The rows of each part after those of the one before."""
         arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()}
         traits = {name: np.concatenate([part.traits[name] for part in parts]) for name in parts[0].traits}
         return ScoredRows(**arrays, traits=traits)
 
     def where(self, keep: np.ndarray) -> "ScoredRows":
+        """Only the rows marked in a mask."""
         arrays = {name: values[keep] for name, values in self._arrays().items()}
         return ScoredRows(**arrays, traits={name: has[keep] for name, has in self.traits.items()})
 
@@ -33,6 +35,7 @@ class ScoredRows:
 
     @property
     def at_landmarks(self) -> "ScoredRows":
+        """Without the posts from elsewhere."""
         return self.where(self.truth != ELSEWHERE)
 
     @property

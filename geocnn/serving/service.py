@@ -87,6 +87,7 @@ def _answer(tagger: Geotagger, body: bytes, options: dict[str, Any]) -> str:
 
 
 def create_app(tagger: Geotagger) -> FastAPI:
+    """The routes of docs/service.md, answered by `tagger`."""
     app = FastAPI(title="geocnn", version=__version__, redoc_url=None)
     about = {
         "model": tagger.metadata.name,

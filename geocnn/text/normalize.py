@@ -84,7 +84,7 @@ def _decode(content: np.ndarray, at: int) -> tuple[int, int]:
 
 @kernel
 def _measure(content: np.ndarray, offsets: np.ndarray, sizes: np.ndarray) -> tuple[int, np.ndarray]:
-    """Room enough for the folded texts, and the code points that have no spelling yet."""
+    """Room enough for the normalised texts, and the code points that have no spelling yet."""
     most, unmet, new = len(offsets), np.empty((offsets[-1] - offsets[0]) // 2, np.uint32), 0
     for row in range(len(offsets) - 1):
         end = min(offsets[row + 1], offsets[row] + 4 * MAX_CHARACTERS)

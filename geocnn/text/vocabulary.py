@@ -21,6 +21,8 @@ def stand_ins(tokens: Tokens) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """Numbers the tokens of the train posts, after the stand-ins."""
+
     index: KeyIndex
 
     def __len__(self) -> int:
@@ -28,9 +30,11 @@ class Vocabulary:
 
     @staticmethod
     def of(tokens: Tokens, min_count: int) -> "Vocabulary":
+        """Of the tokens that are in at least `min_count` texts."""
         return Vocabulary(KeyIndex.of(distinct_in_rows(tokens.keys), min_count))
 
     def encode(self, tokens: Tokens) -> Ragged:
+        """The row of each token, by text."""
         found = self.index.find(tokens.keys.values)
         return tokens.keys.with_values(np.where(found < 0, stand_ins(tokens), found + len(STAND_INS)))
 

@@ -34,10 +34,12 @@ class RowAdam(torch.optim.Optimizer):
 
 
 def word_tables(model: Model) -> list[Any]:
+    """The weights of the model's sparse embeddings."""
     return [module.weight for module in model.modules() if getattr(module, "sparse", False)]
 
 
 def optimizers_of(model: Model) -> list[torch.optim.Optimizer]:
+    """Adam for the dense weights, and RowAdam for any tables of words."""
     tables = word_tables(model)
     dense = [parameter for parameter in model.parameters() if not any(parameter is table for table in tables)]
     optimizers: list[torch.optim.Optimizer] = [torch.optim.Adam(dense, model.config.learning_rate, fused=True)]

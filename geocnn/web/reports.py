@@ -25,6 +25,7 @@ CONFUSIONS = 12
 
 
 def evaluation_page(evaluations: list[Evaluation]) -> str:
+    """The HTML of `evaluate --report`."""
     runs = [_run(evaluation) for evaluation in evaluations]
     summaries = [evaluation.summary for evaluation in evaluations]
     data = {"runs": runs, "synthetic": any(each["synthetic"] for each in summaries), "caveats": caveats(summaries)}
@@ -91,6 +92,7 @@ class ExpectedCounts:
         self.counts, self.posts, self.elsewhere = np.zeros((predictor.landmarks.height, 25)), 0, 0.0
 
     def add(self, posts: pl.DataFrame, ranking: "Ranking") -> None:
+        """Count in a chunk of posts. Any thread may call it."""
         cells = ranking.landmarks * 25 + local_hours(posts, self.metadata.timezone)[:, None]
         named = ranking.landmarks >= 0
         with self.lock:
@@ -99,6 +101,7 @@ class ExpectedCounts:
             self.elsewhere += float(ranking.elsewhere.sum())
 
     def page(self, run: str) -> str:
+        """The HTML of `predict --report`."""
         places = web.places(self.predictor.landmarks).with_columns(
             expected=self.counts.sum(axis=1).round(3), hours=self.counts[:, :24].round(3)
         )

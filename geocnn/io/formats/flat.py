@@ -57,6 +57,7 @@ def _as_text(cells: pl.Series) -> pl.Series:
 
 
 def read_parquet(file: str | BytesIO, schema: Schema, source: Source) -> Iterator[pl.DataFrame]:
+    """Chunks of cells from a Parquet file."""
     import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 

@@ -20,6 +20,7 @@ BETWEEN = re.compile(r"[][\s,;]*")
 
 
 def is_document(head: str) -> bool:
+    """Whether a file that starts so is JSON that is not one record a line."""
     return bool(OPENING.match(head) or re.match(r'\s*(\[\s*([][{]|$)|\{\s*\n|\{[^\n]*[,{[]\s*\n\s*")', head))
 
 

@@ -21,6 +21,7 @@ DECODER = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) <
 
 
 def read_json_lines(blocks: Iterable[bytes], schema: Schema, source: Source) -> Iterator[pl.DataFrame]:
+    """Chunks of cells from the blocks of a file."""
     source.block_factor = 4  # most of these bytes are fields that we ignore
     for chunk, left, finished in threaded_map(partial(_read_bulk, schema), whole_lines(blocks, source)):
         others = read_records(_parse(left, source, finished), schema, source)

@@ -17,11 +17,14 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class Platform:
+    """One platform's layout."""
+
     marks: tuple[str, ...]  # a record that has any of these paths is this platform's
     columns: Mapping[str, pl.Expr]
 
 
 def has(*paths: str) -> pl.Expr:
+    """Whether a record has a value at any of the paths."""
     return first_of(paths).is_not_null()
 
 
@@ -35,6 +38,7 @@ def _unescape(texts: pl.Series) -> pl.Series:
 
 
 def from_html(markup: pl.Expr) -> pl.Expr:
+    """A post's markup as plain text."""
     lines = markup.str.replace_all(r"</p>\s*<p>", "\n\n").str.replace_all(r"<br\s*/?>", "\n")
     return escaped(lines.str.replace_all("<[^>]*>", "").map_batches(_unescape, pl.String, is_elementwise=True))
 
@@ -167,6 +171,7 @@ WRAPPERS = ("doc", "value", "tweet", "post", "data")
 
 
 def lookup(record: Any, path: list[str]) -> Any:
+    """The value at a path of keys and list positions, or None."""
     for step in path:
         if isinstance(record, dict):
             record = record.get(step)
@@ -191,6 +196,7 @@ PLATFORM_KEYS = {path[0] for path, _ in _MARKS}  # a record with none of these i
 
 
 def platform_of(record: Record) -> Platform | None:
+    """The platform whose layout a record has, if any."""
     return next((owner for path, owner in _MARKS if path[0] in record and lookup(record, path) is not None), None)
 
 
@@ -200,6 +206,7 @@ def is_flat(names: tuple[str, ...]) -> bool:
 
 
 def is_notice(record: Record) -> bool:
+    """Whether a record is a stream's or a database's own message, and no post."""
     return not NOTICES.isdisjoint(record) or str(record.get("_id", record.get("id"))).startswith("_design/")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from geocnn.io.cells import nulls
 from geocnn.io.formats.flat import canonical_names
 from geocnn.io.formats.platforms import Platform, Record, has_path, is_flat, is_notice, lookup, platform_of, unwrap
 from geocnn.io.schema import Schema
@@ -32,7 +33,10 @@ def cell(value: Any) -> str | None:
 
 def text_column(values: list[Any], name: str = "") -> pl.Series:
     """Any values as cells."""
-    if all(issubclass(kind, str | NoneType) for kind in set(map(type, values))):
+    kinds = set(map(type, values))
+    if kinds == {NoneType}:
+        return nulls(pl.String, len(values)).alias(name)
+    if all(issubclass(kind, str | NoneType) for kind in kinds):
         with suppress(UnicodeError):
             return pl.Series(name, values, pl.String)
     return pl.Series(name, [value if value is None else cell(value) for value in values], pl.String)
@@ -63,6 +67,7 @@ def _text_paths(record: Record) -> list[str]:
 
 
 def paths_of(columns: Iterable[pl.Expr]) -> set[str]:
+    """The paths into a record that these expressions read."""
     return {path for column in columns for path in column.meta.root_names()}
 
 

@@ -25,6 +25,7 @@ class Query(Memo):
 
     @staticmethod
     def of(posts: pl.DataFrame, history: History, allowed: np.ndarray | None = None) -> "Query":
-        posts, tokens = posts.with_columns(key=post_keys(posts)), tokenize(posts["text"])
+        posts = posts if "key" in posts else posts.hstack([pl.Series("key", post_keys(posts))])
+        tokens = tokenize(posts["text"])
         allowed = np.ones(history.visits.landmarks, bool) if allowed is None else allowed
         return Query(posts, history, allowed, tokens, character_ngrams(tokens), history.visits.query(posts))

@@ -16,6 +16,8 @@ from geocnn.models.layers.pooling import pooled_features
 
 
 class Convolution(nn.Module):
+    """Filters of each width, applied through a table of words; see pooling.py."""
+
     def __init__(self, config: Config, dimensions: int) -> None:
         super().__init__()
         self.widths, self.length = config.widths, config.max_tokens

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 
-def chance(share: float, *shape: int) -> np.ndarray:
+def random_mask(share: float, *shape: int) -> np.ndarray:
     """True for about `share` of the places."""
     random = np.random.default_rng(int(torch.randint(2**62, ())))
     return random.integers(2**16, size=shape, dtype=np.uint16) < round(share * 2**16)
@@ -19,4 +19,4 @@ class Dropout(nn.Dropout):
             return features
         if not features.is_cpu:
             return super().forward(features)
-        return features * torch.from_numpy(~chance(self.p, *features.shape) * np.float32(1 / (1 - self.p)))
+        return features * torch.from_numpy(~random_mask(self.p, *features.shape) * np.float32(1 / (1 - self.p)))

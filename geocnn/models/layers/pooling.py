@@ -3,6 +3,7 @@
 A filter of width 3 over the words a, b, c gives `first(a) + second(b) + third(c)`. A table that holds
 those parts for each word, as [word, slot, filter], therefore does all that the convolution did. Widths
 (1, 2, 3) have six slots. The result equals that of zero-padding every post to `length`, with no padding.
+With torch's bags in place of the kernel, the CNN's prediction on a CPU takes 5 times as long.
 """
 
 from functools import cache

@@ -13,7 +13,7 @@ from geocnn.config import Config
 from geocnn.data.dataset import Dataset
 from geocnn.kernels.ragged import Ragged
 from geocnn.models.base import Batch, FitFunction, Model, landmarks_with_posts
-from geocnn.models.layers.noise import chance
+from geocnn.models.layers.noise import random_mask
 from geocnn.models.layers.projection_table import ProjectionTable
 from geocnn.text.tokens import tokenize
 from geocnn.text.vocabulary import Vocabulary, stand_ins
@@ -39,6 +39,7 @@ class WordModel(Model):
         return {"text": self.words(posts["text"])}
 
     def words(self, texts: pl.Series) -> Ragged:
+        """The vocabulary's rows for the first `max_tokens` of each text."""
         return self.tables.vocabulary.encode(tokenize(texts)).head(self.config.max_tokens)
 
     def rows_of(self, name: str, posts: Ragged, project: Callable[[np.ndarray], Tensor]) -> tuple[Any, Ragged]:
@@ -60,5 +61,5 @@ class WordModel(Model):
         if not self.training:
             return text
         return text.with_values(
-            np.where(chance(self.config.word_dropout, len(text.values)), batch["stand_ins"].values, text.values)
+            np.where(random_mask(self.config.word_dropout, len(text.values)), batch["stand_ins"].values, text.values)
         )
