@@ -7,12 +7,15 @@ import shutil
 import pandas as pd
 
 from geocnn.cli.arguments import parse
+from geocnn.config import LabelOptions
+from geocnn.data.labels import label
+from geocnn.io.posts import PostReader
 from geocnn.io.writing import write_table
 from tests.conftest import ROOT
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+def blocks(language, page="README.md"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
 
 
 def test_the_readmes_commands(city, files, geocnn, tmp_path, monkeypatch):
@@ -38,3 +41,11 @@ def test_links_in_the_manual_lead_somewhere():
                 page,
                 heading,
             )
+
+
+def test_the_python_manual(city, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = label(*PostReader().values(city.posts.head(500)), city.landmarks, LabelOptions()).posts
+    names = {"posts": table.drop_nulls("landmark_id").to_pandas(), "landmarks": city.landmarks.to_pandas()}
+    exec("\n".join(blocks("python", "docs/python.md")), names)
+    assert names["search"].best_score_ > 0.1 and (tmp_path / "runs/b/run.json").is_file()
