@@ -289,7 +289,7 @@ def vit(_, work):
     report("vit, ranking 19,084 venues", (ours, peak), "a post at a time", (plain, peak))
 
 
-# ReadOptions.
+# Reading.
 
 
 def labelling_rate(path, landmarks):

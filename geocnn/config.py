@@ -24,7 +24,20 @@ Count = Annotated[int, Meta(ge=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 FeatureGroup = Literal["ego_path", "friend_path", "interest_path", "text_path", "ego_geo", "friend_geo"]
-Evidence = Literal["ngrams", "names", "own_visits", "crowd", "network", "neighbours", "cnn"]
+Evidence = Literal[
+    "ngrams",
+    "mentions",
+    "names",
+    "regions",
+    "own_visits",
+    "previous",
+    "related",
+    "crowd",
+    "stream",
+    "network",
+    "neighbours",
+    "cnn",
+]
 Settings = TypeVar("Settings")
 
 
@@ -52,6 +65,7 @@ class LabelOptions:
 
     radius: Annotated[Positive, "metres within which a post belongs to the nearest landmark"] = 100.0
     keep_piles: Annotated[bool, "also label the point that apps give to a whole city"] = False
+    label_by_tag: Annotated[bool, "a landmark within 300 m that the venue tag names beats the nearest"] = True
     label_by_name: Annotated[bool, "Cao et al.'s rule: within 0.0008 degrees, and half of its name in the text"] = False
     foursquare_as_checkins: Annotated[bool, "Foursquare's posts leave training and testing, and serve as check-ins"] = (
         False
@@ -84,6 +98,9 @@ class PredictOptions(Scope):
     precision: Annotated[
         Annotated[float, Meta(gt=0, lt=1)] | None, "answer only where held-out posts support this, as 0.9"
     ] = None
+    context: Annotated[
+        Literal["none", "past", "all"], "other rows of the input that count as evidence: none, past or all"
+    ] = "none"
     explain: Annotated[bool, "add the words and fields that most support each answer"] = False
 
 
@@ -102,7 +119,7 @@ class NetworkFiles:
 class Data:
     """Data"""
 
-    posts: Annotated[tuple[str, ...], "a file, folder or glob of posts; without any, the demo city"] = ()
+    posts: Annotated[tuple[str, ...], "a file, folder or glob of posts; without any, fusion goes by names"] = ()
     landmarks: Annotated[str | None, "a CSV or GeoJSON list of landmarks"] = None
     split: Annotated[str, "random, time, user, or a column that holds train, val and test"] = "random"
     folds: Annotated[Count, "cross-validate over this many folds; 1 is a single split"] = 1
@@ -147,8 +164,10 @@ class Architecture:
     stop_words: Annotated[bool, "the text path leaves out English stop words"] = True
     path_min_count: Annotated[Count, "posts that a word needs to enter the text path"] = 10
     svm_c: Annotated[Positive, "how closely a linear SVM fits its train rows"] = 1.0
-    evidence: Annotated[tuple[Evidence, ...], Meta(min_length=1), "what fusion weighs"] = get_args(Evidence)[:-2]
-    shortlist: Annotated[Count, "candidates that fusion ranks for each post"] = 32
+    evidence: Annotated[tuple[Evidence, ...], Meta(min_length=1), "what fusion weighs"] = ("ngrams", "mentions")
+    shortlist: Annotated[
+        Count | None, "candidates that fusion ranks for each post; by default 32, or more for a long list"
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,6 +177,8 @@ class Training:
     seed: Annotated[int, Meta(ge=0, lt=2**31), "seed of the split and of training"] = 0
     epochs: Annotated[Count, "most passes over the train rows"] = 60
     patience: Annotated[Count, "epochs without a better val score before stopping"] = 6
+    min_epochs: Annotated[Count, "epochs before one may be kept"] = 1
+    min_steps: Annotated[Count, "steps in an epoch, for which batches are made smaller if need be"] = 1
     batch_size: Annotated[Count, "posts in a step"] = 64
     learning_rate: Annotated[Positive, "Adam's step size"] = 0.001
     word_learning_rate: Annotated[Positive, "Adam's step size for the tables of words"] = 0.01
@@ -178,8 +199,8 @@ class Config(Training, Architecture, LabelOptions, ReadOptions, NetworkFiles, Da
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_zone("timezone", self.timezone)
-        if bool(self.posts) != bool(self.landmarks):
-            raise InputError("give both --posts and --landmarks, or neither for the demo city")
+        if self.posts and not self.landmarks:
+            raise InputError("give --landmarks with --posts, or neither for the demo city")
         if max(self.widths) > self.max_tokens:
             raise InputError(f"widths: {max(self.widths)} is more than max_tokens ({self.max_tokens})")
 
@@ -228,7 +249,7 @@ def load_config(name: str | Path = DEFAULT_CONFIG, **overrides: Any) -> Config:
     values = _read_yaml(config_path(name, overrides.get("model")), name) | overrides
     defaults = _defaults_path(values.get("model", Config.model))
     values = (_read_yaml(defaults, name) if defaults.is_file() else {}) | {"refit": "split" not in values} | values
-    if not values.get("posts") and "vectors" not in overrides and values.get("vectors", GLOVE) == GLOVE:
+    if not values.get("landmarks") and "vectors" not in overrides and values.get("vectors", GLOVE) == GLOVE:
         values["vectors"] = "corpus"  # the demo city's words are invented, so GloVe has none of them
     try:
         return settings(Config, values)

@@ -21,9 +21,10 @@ from geocnn.config import (
 )
 from geocnn.data.loading import load_dataset
 from geocnn.data.scope import allowed_by
+from geocnn.errors import InputError
 from geocnn.evaluation.evaluate import evaluate
 from geocnn.evaluation.tables import as_frame
-from geocnn.inference.answers import REASONS, explanations, predictions
+from geocnn.inference.answers import REASONS, explanations, in_context, predictions
 from geocnn.inference.predictor import on_every_core
 from geocnn.io.formats.values import paths_in
 from geocnn.io.frames import as_pandas, sparse_frame
@@ -103,7 +104,7 @@ class Geotagger:
         """The `top` landmarks for each post: id, rank, landmark_id, name, lat, lon, probability.
 
         `posts` is a string, a list of strings or of records, or a DataFrame, whose own index comes back as a
-        column. `keep` names input columns to copy. `options` are those of `geocnn predict`: precision, explain,
+        column. `keep` names input columns to copy. `options` are those of `geocnn predict`: precision, explain, context,
         chain, category, area, column, date_order, posts_timezone and skip_bad.
         """
         reading, asked = split_settings(options | {"top": top}, ReadOptions, PredictOptions)
@@ -119,14 +120,18 @@ class Geotagger:
         """
         from scipy import sparse
 
-        reading, scope = split_settings(options, ReadOptions, Scope)
+        reading, scope = split_settings(options, ReadOptions, PredictOptions)
+        for name in options.keys() & {"top", "precision", "explain"}:
+            raise InputError(f"{name}: an option of predict, and not of predict_proba")
         reader, allowed = self._reader(reading, with_rows=_is_indexed(posts)), allowed_by(scope, self.landmarks)
         table, width = reader.whole(reader.values(posts)), self.landmarks.height
         index = posts.index[table[ROW].to_numpy()] if ROW in table else None
         columns = pd.Index(self.landmarks["id"].to_list(), name="landmark_id")
 
+        ((predictor, _),) = in_context(self.predictor, [table], scope.context)
+
         def rows_of(chunk: pl.DataFrame) -> Any:
-            dense = self.predictor.probabilities(chunk, allowed)
+            dense = predictor.probabilities(chunk, allowed)
             if width <= DENSE_LANDMARKS:
                 return dense
             best = top_columns(dense, SPARSE_TOP)

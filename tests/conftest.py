@@ -1,7 +1,9 @@
+import asyncio
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -9,6 +11,7 @@ from geocnn.cli import main
 from geocnn.config import SHIPPED
 from geocnn.data.demo import demo_city
 from geocnn.io.writing import write_table
+from geocnn.serving.service import create_app
 
 settings.register_profile(
     "quick",
@@ -103,3 +106,9 @@ def trained(data_flags, tmp_path_factory):
         return out
 
     return trained
+
+
+def ask(tagger, route, body):
+    """The service's answer, with no server between."""
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(create_app(tagger)), base_url="http://localhost")
+    return asyncio.run(client.post(route, json=body)).json()

@@ -49,7 +49,9 @@ def test_it_beats_both_papers_and_knows_elsewhere(trained, geocnn):
     assert fusion["calibration_error"] < 0.1
 
 
-@pytest.mark.parametrize("evidence", ["ngrams", "names", "own_visits", "crowd", "network", "cnn", "names,neighbours"])
+@pytest.mark.parametrize(
+    "evidence", ["ngrams", "mentions", "own_visits", "crowd", "network", "cnn", "names,neighbours"]
+)
 def test_each_kind_of_evidence_works_alone(evidence, geocnn, data_flags, tmp_path):
     geocnn("train", *data_flags, "--evidence", evidence, "--shortlist", 16, "--out", tmp_path / "run")
     result = summary(geocnn, tmp_path / "run")
@@ -166,7 +168,7 @@ def test_the_ranker_learns_from_strangers_and_from_the_future(data):
         known, held = posts[holdout.known], posts[holdout.held]
         assert not set(holdout.known) & set(holdout.held)
         future = held["created_at"].min() > holdout.past.visits["created_at"].max()
-        assert future == holdout.is_by_time
+        assert future == (holdout.way == "time")
         ways.add((future, set(held["user_id"]).isdisjoint(known["user_id"])))
     assert ways == {(False, False), (False, True), (True, False)}
 

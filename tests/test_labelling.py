@@ -39,8 +39,7 @@ FEATURES = [
     [
         "Places of note\n\npoiID;subTheme;poiName;Lat;Long\n"
         "1.0;Civic;Old Hall;-41,27;173,28\n2.0;Cafe;Bean Barn;-41,28;173,29\n",
-        "Sub Theme,PathFeature Name,Co-ordinates\n"
-        'Civic,Old Hall,"(-41.27, 173.28)"\n\nCafe,Bean Barn,"(-41.28, 173.29)"',
+        'Sub Theme,Feature Name,Co-ordinates\nCivic,Old Hall,"(-41.27, 173.28)"\n\nCafe,Bean Barn,"(-41.28, 173.29)"',
         "name,category,WKT\rOld Hall,Civic,POINT (173.28 -41.27)\rBean Barn,Cafe,POINT (173.29 -41.28)\r",
         json.dumps({"type": "FeatureCollection", "features": FEATURES}, indent=1),
     ],

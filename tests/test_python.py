@@ -145,7 +145,7 @@ def test_fusion_learns_from_an_extra_column(city, files, geocnn, tmp_path):
     assert "Not used: lang." in result.err and "will not read spot" in result.err
     tagger = Geotagger.load(tmp_path / "run")
     assert tagger.predict(table)["landmark_id"].tolist() == table["landmark_id"].to_list()
-    assert tagger.explain(table.head(1))["reason"][0] == "bio"
+    assert tagger.explain(table.head(1))["reason"][0] == "bio" and tagger.predict("hello")["probability"][0] < 0.6
     assert "also reads bio" in geocnn("predict", tmp_path / "run", files / "posts.csv").err
     assert b"chess" not in b"".join(path.read_bytes() for path in (tmp_path / "run").iterdir())
 

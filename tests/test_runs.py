@@ -1,11 +1,9 @@
 """The run folder: it says everything, and those of earlier releases still open."""
 
-import asyncio
 import json
 import shutil
 from dataclasses import fields
 
-import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,8 +11,7 @@ import pytest
 from geocnn import Geotagger, InputError
 from geocnn.config import Config
 from geocnn.models.fusion.evidence.crowd import Crowd
-from geocnn.serving.service import create_app
-from tests.conftest import ROOT, SHARED, needs_shared
+from tests.conftest import ROOT, SHARED, ask, needs_shared
 
 OLD_RUNS = ["cnn_1hot", "cnn_meta", "mlp_bow", "mnb_2gram", "vit", "fusion", "fusion_all"]
 
@@ -35,8 +32,7 @@ def check_every_use(run, posts, geocnn, tmp_path):
     tagger, posts = Geotagger.load(run), posts.head(20)
     assert geocnn("evaluate", run, "--report", tmp_path / "report.html").code == 0
     assert len(tagger.explain(posts)) and len(tagger.predict(posts, precision=0.6)) == len(posts)
-    client = httpx.AsyncClient(transport=httpx.ASGITransport(create_app(tagger)), base_url="http://localhost")
-    assert asyncio.run(client.post("/predict", json=["a", "b"])).json()[1]["id"] == "1"
+    assert ask(tagger, "/predict", ["a", "b"])[1]["id"] == "1"
     if tagger.metadata.config.model in ("vit", "fusion"):
         lat, lon = tagger.landmarks.select("lat", "lon").row(0)
         place = {"id": "new", "name": "Quixy Wharf", "lat": lat + 0.1, "lon": lon}
@@ -86,7 +82,7 @@ def test_a_run_states_every_setting_and_feature(trained):
     manifest = json.loads((trained("fusion") / "run.json").read_text())
     assert [*manifest["metadata"]["config"]] == [field.name for field in fields(Config)]
     encoder = manifest["parts"]["model"]["tables"]["encoder"]
-    assert "own_visits.share_3d" in encoder["pair_features"] and encoder["recipe"]["weights"]["names.text"] == 1
+    assert "own_visits.share_3d" in encoder["pair_features"] and encoder["recipe"]["weights"]["mentions.listed"] > 0
     assert encoder["sources"]["crowd"]["spans_s"]["3d"] == 3 * 86_400
 
 

@@ -69,7 +69,7 @@ def _commands() -> tuple[Parser, dict[str, Parser]]:
     train = command(
         "train",
         "train a model and save it as a run folder",
-        "[--config NAME] [--posts P --landmarks L] [--out RUN] ...",
+        "[--config NAME] [[--posts P] --landmarks L] [--out RUN] ...",
     )
     train.add_argument(
         "--config",

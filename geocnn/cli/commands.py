@@ -55,7 +55,8 @@ def train(
     if is_chief(chosen):
         if test_predictions:
             write_table([trained.test_predictions], test_predictions)
-        evaluate([out], style="brief")
+        if trained.run.metadata.calibrated:
+            evaluate([out], style="brief")
         log.info(f"\nSaved {out}. Next: geocnn predict {shlex.quote(out)} YOUR_POSTS --top 5")
 
 
@@ -92,13 +93,15 @@ def predict(
     reading, answering = split_settings(flags, ReadOptions, PredictOptions)
     check_output(out, find_files(posts))
     _check_report(report)
+    if scheduler and answering.context != "none":
+        raise InputError("--context: with --scheduler each worker sees only its own file; run it in one process")
 
     from geocnn.inference.answers import predictions
     from geocnn.runs.folder import open_run
 
     opened = open_run(run)
     predictor, reader = opened.predictor(device), PostReader(reading, keep, opened.metadata.config.extra)
-    _say_if_synthetic(opened)
+    _say_caveats(opened)
     if report:
         from geocnn.web.reports import ExpectedCounts
 
@@ -106,10 +109,15 @@ def predict(
     if scheduler:
         tables = _extra("cluster", "cluster").predict_on(scheduler, run, posts, reader, answering)
     else:
-        tables = predictions(predictor, reader, reader.files(posts), answering, counts.add if report else None)
+        observe = counts.add if report else None
+        tables = predictions(predictor, reader, reader.files(posts), answering, observe, as_they_come="-" in posts)
     write_table(tables, out)
     for cause, rows in reader.skipped.items():
         log.info(f"{rows:,} left out: {cause}")
+    if reader.geotagged and answering.context == "none" and "own_visits" in _evidence_of(opened):
+        log.info(
+            f"{reader.geotagged:,} of these posts have a geotag. With --context past or all, those help to place the others."
+        )
     if reader.absent_extra:
         log.info(f"The run also reads {', '.join(reader.absent_extra)}, which these posts do not have.")
     if report:
@@ -124,7 +132,7 @@ def serve(run: str, host: str = "127.0.0.1", port: int = 8000, device: str = "cp
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on {host}, port {port} ({error}); give another --port or --host") from None
-    _say_if_synthetic(tagger.run)
+    _say_caveats(tagger.run)
     log.info(f"Serving {run} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
     service.serve(tagger, listener)
 
@@ -162,9 +170,18 @@ def _extra(name: str, module: str) -> ModuleType:
         raise InputError(f'this needs {error.name}: in a checkout of geocnn, pip install ".[{name}]"') from None
 
 
-def _say_if_synthetic(run: Any) -> None:
+def _evidence_of(run: Any) -> Sequence[str]:
+    config = run.metadata.config
+    return config.evidence if config.model == "fusion" and config.posts else ()
+
+
+def _say_caveats(run: Any) -> None:
+    from geocnn.runs.run import UNCALIBRATED
+
     if run.metadata.synthetic:
         log.info(f"{run.label} was trained on the synthetic demo city: its landmarks are invented.")
+    if not run.metadata.calibrated:
+        log.info(UNCALIBRATED)
 
 
 def _check_report(path: str | None) -> None:

@@ -1,14 +1,15 @@
 # The default: one ranker over (post, landmark) pairs that weighs all the evidence. No download, no GPU.
 model: fusion
-evidence: [ngrams, names, own_visits, crowd, network]
+evidence: [ngrams, mentions, names, regions, own_visits, previous, related, crowd, stream, network]
 features: [ego_path, friend_path, text_path, ego_geo, friend_geo]
-shortlist: 32
 svm_c: 0.4
 vectors: corpus  # only read if the evidence includes cnn
 
 hidden: 64
 label_smoothing: 0
 batch_size: 256
+min_steps: 60
 learning_rate: 0.01
 epochs: 12
+min_epochs: 4
 patience: 3

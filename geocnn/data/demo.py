@@ -60,6 +60,7 @@ def _landmarks(random: np.random.Generator, count: int) -> pl.DataFrame:
             "lat": points[:, 0].round(6),
             "lon": points[:, 1].round(6),
             "category": category,
+            "aliases": category.clear(count),
         }
     )
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from geocnn import geo
 from geocnn.config import LabelOptions
-from geocnn.data.name_match import named_venues
+from geocnn.data.name_match import named_venues, tagged_venues
 from geocnn.data.piles import Pile, city_piles
 from geocnn.data.places import index_of, points_of
 from geocnn.data.repeats import repeated
@@ -86,24 +86,41 @@ def label(
 
     `files` is for messages. `piles` are a run's city-centre points, which a few new posts would not reveal.
     """
-    posts = posts.with_columns(landmark=index_of(posts["landmark_id"], landmarks), repeated=repeated(posts))
-    located = posts.with_row_index("row").filter(pl.col("lat").is_not_null())
-    points, targets = points_of(located), points_of(landmarks)
-    nearest, metres = geo.nearest(points, targets)
-    _check_overlap(points, metres, targets, files)
-
-    located = located.with_columns(nearest=nearest, metres=metres, name=landmarks["name"].gather(nearest))
-    unlabelled = located.filter(pl.col("landmark_id").is_null())
-    near = unlabelled.filter(pl.col("metres") <= rule.radius)
+    posts = posts.with_columns(repeated=repeated(posts))
+    located = _located(posts, landmarks)
+    _check_overlap(points_of(located), located["metres"].to_numpy(), points_of(landmarks), files)
     if not rule.keep_piles:
         piles = city_piles(located.filter(~pl.col("repeated") & ~pl.col("is_repost")), rule.radius, piles)
+    return Labelled(_assign(posts, located, landmarks, rule, piles), list(piles))
+
+
+def label_each(posts: pl.DataFrame, landmarks: pl.DataFrame, rule: LabelOptions, piles: Sequence[Pile]) -> pl.DataFrame:
+    """The same, where no post's label may depend on another post: no repeats or new piles are looked for."""
+    return _assign(posts.with_columns(repeated=False), _located(posts, landmarks), landmarks, rule, piles)
+
+
+def _located(posts: pl.DataFrame, landmarks: pl.DataFrame) -> pl.DataFrame:
+    """The posts that have a point, each with its `row`, and its `nearest` landmark's row, `name` and `metres`."""
+    located = posts.with_row_index("row").filter(pl.col("lat").is_not_null())
+    nearest, metres = geo.nearest(points_of(located), points_of(landmarks))
+    return located.with_columns(nearest=nearest, metres=metres, name=landmarks["name"].gather(nearest))
+
+
+def _assign(
+    posts: pl.DataFrame, located: pl.DataFrame, landmarks: pl.DataFrame, rule: LabelOptions, piles: Sequence[Pile]
+) -> pl.DataFrame:
+    unlabelled = located.filter(pl.col("landmark_id").is_null())
+    near = unlabelled.filter(pl.col("metres") <= rule.radius)
     on_pile = pl.any_horizontal(False, *((pl.col("lat") == pile.lat) & (pl.col("lon") == pile.lon) for pile in piles))
     is_near = pl.repeat(False, posts.height, eager=True).scatter(near["row"], True)
     if rule.label_by_name:
         near = unlabelled.with_columns(nearest=named_venues(unlabelled, landmarks))
+    elif rule.label_by_tag:
+        tagged = unlabelled.with_columns(nearest=tagged_venues(unlabelled, landmarks)).drop_nulls("nearest")
+        near = pl.concat([near.join(tagged, "row", "anti"), tagged], how="vertical_relaxed")
     near = near.filter(~on_pile)
 
-    landmark = posts["landmark"].scatter(near["row"], near["nearest"])
+    landmark = index_of(posts["landmark_id"], landmarks).scatter(near["row"], near["nearest"])
     posts = posts.with_columns(landmark=landmark)
     checked_in = pl.col("landmark").is_not_null() & (from_foursquare(posts) if rule.foursquare_as_checkins else False)
     causes = {
@@ -121,4 +138,4 @@ def label(
         landmark_id=posts["landmark_id"].fill_null(landmarks["id"].gather(landmark)),
         label_status=pl.coalesce(pl.when(holds).then(pl.lit(status, STATUSES)) for status, holds in causes.items()),
     )
-    return Labelled(posts.drop("repeated"), list(piles))
+    return posts.drop("repeated")

@@ -38,12 +38,12 @@ def load_dataset(config: Config, frames: Mapping[str, Any] | None = None) -> Dat
     reader = PostReader(config, keep, config.extra, with_rows="posts" in (frames or {}))
     tables = read_tables(inputs, config)
     if config.landmarks:
-        landmarks, posts = read_landmarks(inputs["landmarks"]), reader.table(inputs["posts"])
+        landmarks, posts = read_landmarks(inputs["landmarks"]), reader.table(inputs["posts"] if config.posts else None)
     else:
         log.warning("No --posts given: using the synthetic demo city, whose scores say nothing of real posts.")
         city = demo_city(config.demo_size)
         landmarks, posts, tables = city.landmarks, reader.table(city.posts), city.network | tables
-    for name in reader.absent_extra:
+    for name in reader.absent_extra if reader.rows else ():
         raise InputError(
             f"{', '.join(config.posts)}: no column is named {name!r}{suggest(name, reader.schema.unused or ())}"
         )
@@ -52,7 +52,7 @@ def load_dataset(config: Config, frames: Mapping[str, Any] | None = None) -> Dat
     if unused := sorted(reader.schema.unused or ()):
         shown = shorten(", ".join(unused), 300, placeholder=" ...")
         log.info(f"Not used: {shown}. With --extra NAME, fusion learns from a text or category column.")
-    if data.labelled.is_empty():
+    if config.posts and data.labelled.is_empty():
         commonest = Counter(data.posts["label_status"]).most_common(1)
         raise InputError(
             f"{files}: no post is at a landmark" + "".join(f" (most often: {status})" for status, _ in commonest)

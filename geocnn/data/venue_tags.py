@@ -14,6 +14,11 @@ def venue_tag(text: pl.Series) -> pl.Series:
     return text.to_frame().select_seq(_PLACE).to_series() if may_have(text, TAG) else text.clear(len(text))
 
 
+def tagged_name(text: pl.Series) -> pl.Series:
+    """The same without the town or address that follows the name."""
+    return venue_tag(text).str.replace(r"(?:,| in | \(| - @|\s\s).*", "")
+
+
 def without_tags(text: pl.Series) -> pl.Series:
     """The text as it would be without a geotag: no venue tag, no @mention, as in Cao et al."""
     text = text.str.replace_all(r"\((?:@|at) (?:[^()\n]|\([^()\n]*\))*\)", " ")

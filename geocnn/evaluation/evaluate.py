@@ -74,6 +74,8 @@ def evaluate(runs: Sequence[Run], posts: Any, reading: ReadOptions, scope: Scope
     evaluations = []
     for run in runs:
         allowed = allowed_by(scope, run.landmarks)
+        if table is None and not run.metadata.calibrated:
+            raise InputError(f"{run.label}: it was trained on too few posts to have test rows; give --posts")
         if table is None and allowed is None:
             evaluations.append(Evaluation(run, run.test))
             continue

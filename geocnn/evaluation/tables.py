@@ -13,6 +13,7 @@ PARTIAL = (
     "The scores cover the {posts:,} of {all_posts:,} posts that are at a landmark. "
     "Over all posts, the others are misses, and distances are from each post's own point."
 )
+NO_BETTER = "{run} does no better than always naming the commonest landmark: it needs more posts, or more telling ones."
 STALE = "{run} has been updated since: these are the scores from before. For today's, evaluate it with --posts."
 RANKING = {
     "posts": "posts",
@@ -98,6 +99,8 @@ def caveats(summaries: list[dict[str, Any]]) -> list[str]:
     """What a reader must know of these runs' scores."""
     partial = {(summary["posts"], summary["all_posts"]): summary for summary in summaries}
     notes = [PARTIAL.format_map(summary) for (posts, every), summary in partial.items() if every > posts]
+    beaten = (each for each in summaries if each["accuracy@1"] <= each["majority_class"]["accuracy@1"] < 1)
+    notes += map(NO_BETTER.format_map, beaten)
     notes += [STALE.format_map(summary) for summary in summaries if summary["before_update"]]
     return notes + [FLATTERED.format_map(summary) for summary in summaries if summary["learned_posts"]]
 

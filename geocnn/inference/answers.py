@@ -1,6 +1,7 @@
 """Rankings as the tables that users get."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -24,12 +25,16 @@ def predictions(
     chunks: Iterable[pl.DataFrame],
     options: PredictOptions,
     observe: Observer | None = None,
+    as_they_come: bool = False,
 ) -> Iterator[pl.DataFrame]:
-    """At least one table of answers for the `chunks` of `reader`, in order and as soon as each is ready."""
+    """At least one table of answers for the `chunks` of `reader`, in order and as soon as each is ready.
+
+    A context needs all the chunks first; but `as_they_come`, the past of each is the chunks up to it.
+    """
     allowed = allowed_by(options, predictor.landmarks)
     top = min(options.top, predictor.landmarks.height if allowed is None else int(allowed.sum()))
 
-    def answer(posts: pl.DataFrame) -> pl.DataFrame:
+    def answer(predictor: Predictor, posts: pl.DataFrame) -> pl.DataFrame:
         ranking = predictor.rank(posts, max(top, DEPTH) if observe else top, allowed)
         if observe:
             observe(posts, ranking)
@@ -42,7 +47,7 @@ def predictions(
         return table
 
     size = predictor.model.chunk_size // (EXPLAINING_COST if options.explain else 1 + top // 32)
-    return _at_least_one(answer, reader, chunks, size)
+    return _answered(answer, in_context(predictor, chunks, options.context, as_they_come), predictor, reader, size)
 
 
 def explanations(
@@ -51,7 +56,7 @@ def explanations(
     """The same, with a row for each of a post's `top` reasons."""
     allowed = allowed_by(options, predictor.landmarks)
 
-    def explain(posts: pl.DataFrame) -> pl.DataFrame:
+    def explain(predictor: Predictor, posts: pl.DataFrame) -> pl.DataFrame:
         ranking = predictor.rank(posts, 1, allowed)
         answers = answer_table(predictor, posts, ranking, allowed)
         why = predictor.reasons(posts, ranking, options.top, allowed)
@@ -61,7 +66,8 @@ def explanations(
             why.drop("row")
         )
 
-    return _at_least_one(explain, reader, chunks, predictor.model.chunk_size // EXPLAINING_COST)
+    size = predictor.model.chunk_size // EXPLAINING_COST
+    return _answered(explain, in_context(predictor, chunks, options.context), predictor, reader, size)
 
 
 def answer_table(
@@ -88,11 +94,29 @@ def answer_table(
     return pl.DataFrame(columns)
 
 
-def _at_least_one(
-    work: Callable[[pl.DataFrame], pl.DataFrame], reader: PostReader, chunks: Iterable[pl.DataFrame], size: int
+def in_context(
+    predictor: Predictor, chunks: Iterable[pl.DataFrame], context: str, as_they_come: bool = False
+) -> Iterator[tuple[Predictor, Iterable[pl.DataFrame]]]:
+    """The chunks in groups, each with the predictor that knows its `context`."""
+    if context == "none":
+        yield predictor, chunks
+        return
+    seen: list[pl.DataFrame] = []
+    for group in ([chunk] for chunk in chunks) if as_they_come and context == "past" else [list(chunks)]:
+        if seen := seen + group:
+            yield predictor.with_context(pl.concat(seen), is_past=context == "past"), group
+
+
+def _answered(
+    work: Callable[[Predictor, pl.DataFrame], pl.DataFrame],
+    groups: Iterable[tuple[Predictor, Iterable[pl.DataFrame]]],
+    plain: Predictor,
+    reader: PostReader,
+    size: int,
 ) -> Iterator[pl.DataFrame]:
-    tables = on_every_core(work, chunks, size)
-    yield first if (first := next(tables, None)) is not None else work(reader.empty())
+    """`work` of each `size` posts, and an empty table if there are none."""
+    tables = (table for predictor, chunks in groups for table in on_every_core(partial(work, predictor), chunks, size))
+    yield first if (first := next(tables, None)) is not None else work(plain, reader.empty())
     yield from tables
 
 

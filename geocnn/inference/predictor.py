@@ -1,7 +1,7 @@
 """A trained model with all that it takes to rank canonical posts."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -9,8 +9,10 @@ import numpy as np
 import polars as pl
 import torch
 
-from geocnn.data.dataset import as_modelled
+from geocnn.data.dataset import Dataset, as_modelled
 from geocnn.data.fields import Period, groups_of
+from geocnn.data.labels import label_each
+from geocnn.data.piles import Pile
 from geocnn.inference.calibration import Calibration
 from geocnn.inference.precision import HeldOut
 from geocnn.inference.ranking import Ranking, all_probabilities, probability_of, rank
@@ -30,12 +32,13 @@ class Predictor:
     calibration: Calibration = field(default_factory=Calibration)
     period: Period = field(default_factory=Period)  # of the posts that the model was trained on
     held_out: HeldOut = field(default_factory=HeldOut.empty)
+    piles: Sequence[Pile] = ()
 
     def rank(self, posts: pl.DataFrame, top: int, allowed: np.ndarray | None = None) -> Ranking:
         """The `top` landmarks of each post."""
         if posts.is_empty():
             return Ranking.empty(top)
-        return rank(self.model, self._encode(posts, allowed), top, self.calibration, allowed, self.landmarks.height)
+        return rank(self.model, self._encode(posts, allowed), top, self.calibration, allowed)
 
     def rank_all(self, posts: pl.DataFrame, top: int, allowed: np.ndarray | None = None) -> Ranking:
         """The same, on every core."""
@@ -71,6 +74,15 @@ class Predictor:
         ranking = self.rank_all(posts, 1)
         right = ranking.landmarks[:, 0] == posts["landmark"].to_numpy()
         return HeldOut(ranking.probabilities[:, 0], right, *self._kinds(posts), groups_of(posts))
+
+    def with_context(self, posts: pl.DataFrame, is_past: bool) -> "Predictor":
+        """With an input's rows as evidence for each other: all of them or, if `is_past`, the earlier ones."""
+        config = self.model.config
+        # Without a time, a post cannot be told from a copy of it, whose geotag would then be its own.
+        posts = posts.filter(pl.col("created_at").is_not_null() | pl.struct("user_id", "text").is_unique())
+        labelled = label_each(posts, self.landmarks, config, self.piles).filter(~pl.col("is_repost"))
+        rows = Dataset(as_modelled(labelled, config), self.landmarks, "UTC")
+        return replace(self, model=self.model.with_context(rows, is_past))
 
     def _kinds(self, posts: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         posts = as_modelled(posts, self.model.config)

@@ -52,55 +52,64 @@ def logits_of(
             logits = model(part)
         candidates = model.candidates(part)
         if allowed is not None:
-            barred = torch.from_numpy((candidates < 0) | ~allowed[candidates.clip(0)])
+            barred = torch.from_numpy(np.where(candidates < 0, candidates != REST, ~allowed[candidates.clip(0)]))
             logits = logits.masked_fill(barred.to(logits.device), -torch.inf)
         yield candidates, logits
+
+
+def probabilities_of(
+    model: Model,
+    candidates: np.ndarray,
+    logits: torch.Tensor,
+    calibration: Calibration,
+    top: int,
+    allowed: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Candidates that include the `top` landmarks, their probabilities, and the scores to order them by."""
+    logits = logits.cpu()
+    probabilities = calibration.softmax(logits).numpy()
+    if candidates[0, -1] != REST:
+        return candidates, probabilities, logits.numpy()
+    candidates, probabilities = model.complete(candidates, probabilities.astype(np.float32, copy=False), top, allowed)
+    return candidates, probabilities, probabilities
 
 
 def probability_of(
     model: Model, batch: Batch, landmarks: np.ndarray, calibration: Calibration, allowed: np.ndarray | None
 ) -> np.ndarray:
     """The probability of one given landmark for each post."""
-    chances: list[float] = []
+    found: list[float] = []
     for candidates, logits in logits_of(model, batch, allowed):
-        asked = candidates == landmarks[len(chances) :][: len(logits), None]
-        chances += np.nansum(calibration.softmax(logits.cpu().double()).numpy() * asked, axis=1).tolist()
-    return np.array(chances)
+        candidates, probabilities, _ = probabilities_of(model, candidates, logits.double(), calibration, 1, allowed)
+        found += np.nansum(
+            probabilities * (candidates == landmarks[len(found) :][: len(logits), None]), axis=1
+        ).tolist()
+    return np.array(found)
 
 
-def rank(
-    model: Model,
-    batch: Batch,
-    top: int,
-    calibration: Calibration,
-    allowed: np.ndarray | None = None,
-    landmarks: int = 1,
-) -> Ranking:
-    """Rank a list of `landmarks`, or just the `allowed` ones, given that the posts are from one of those."""
+def rank(model: Model, batch: Batch, top: int, calibration: Calibration, allowed: np.ndarray | None = None) -> Ranking:
+    """The `top` landmarks of each post, or of the `allowed` ones given that the posts are from one of those."""
     parts = []
     for candidates, logits in logits_of(model, batch, allowed):
         if not logits.is_cpu and allowed is None and top <= logits.shape[1] and (candidates >= 0).all():
             parts.append(rank_in_torch(logits, candidates, top, calibration))
             continue
-        logits = logits.cpu()
-        probabilities = calibration.softmax(logits).numpy()
-        names, chances, away, rest = _best(logits.numpy(), probabilities, candidates, top)
-        # What a shortlist leaves over is shared evenly by all, which keeps both the order and the sum.
-        parts.append(
-            Ranking(names, chances + rest[:, None] / (landmarks if allowed is None else int(allowed.sum())), away)
-        )
+        ranking = Ranking(*_best(*probabilities_of(model, candidates, logits, calibration, top, allowed), top))
+        if allowed is not None:  # of which the model may know none
+            ranking.probabilities[ranking.landmarks[:, 0] == NONE] = 1 / allowed.sum()
+        parts.append(ranking)
     return Ranking.joined(parts)
 
 
 def all_probabilities(model: Model, batch: Batch, calibration: Calibration, allowed: np.ndarray) -> np.ndarray:
     """[post, landmark]: every landmark's probability, as `rank` gives it. `allowed` is a mask over the whole list."""
-    parts = []
-    for candidates, logits in logits_of(model, batch, None if allowed.all() else allowed):
-        probabilities = calibration.softmax(logits.cpu()).nan_to_num(0).numpy()
-        table = np.zeros((len(logits), len(allowed) - REST), np.float32)  # the sentinels count from its end
+    parts, scope = [], None if allowed.all() else allowed
+    for candidates, logits in logits_of(model, batch, scope):
+        candidates, probabilities, _ = probabilities_of(model, candidates, logits, calibration, len(allowed), scope)
+        table = np.zeros((len(logits), len(allowed) - ELSEWHERE), np.float32)  # the sentinels count from its end
         np.put_along_axis(table, np.broadcast_to(candidates, probabilities.shape), probabilities, axis=1)
-        rest = np.where(probabilities.any(axis=1), table[:, REST], 1)
-        parts.append(table[:, : len(allowed)] + rest[:, None] * allowed / np.float32(allowed.sum()))
+        table[np.isnan(probabilities[:, 0]), : len(allowed)] = allowed / allowed.sum()
+        parts.append(table[:, : len(allowed)])
     return np.concatenate(parts)
 
 
@@ -113,21 +122,20 @@ def rank_in_torch(logits: torch.Tensor, candidates: np.ndarray, top: int, calibr
 
 
 @kernel
-def _best(logits: np.ndarray, probabilities: np.ndarray, candidates: np.ndarray, top: int) -> tuple[np.ndarray, ...]:
-    """The best landmarks and their probabilities [post, rank], and the probabilities of ELSEWHERE and REST [post]."""
-    landmarks, chances = np.full((len(logits), top), NONE, np.int32), np.zeros((len(logits), top), np.float32)
-    away, rest = np.zeros(len(logits), np.float32), np.zeros(len(logits), np.float32)
-    best, workspace = np.empty(top, np.int32), top_k_workspace(logits.shape[1])
-    for post in range(len(logits)):
-        names = candidates[post if len(candidates) > 1 else 0]
-        real = len(names)
-        while real and names[real - 1] < 0:
+def _best(candidates: np.ndarray, probabilities: np.ndarray, scores: np.ndarray, top: int) -> tuple[np.ndarray, ...]:
+    """The landmarks with the best scores and their probabilities [post, rank], and that of ELSEWHERE [post]."""
+    landmarks, found = np.full((len(scores), top), NONE, np.int32), np.zeros((len(scores), top), np.float32)
+    elsewhere, best, workspace = (
+        np.zeros(len(scores), np.float32),
+        np.empty(top, np.int32),
+        top_k_workspace(scores.shape[1]),
+    )
+    for post in range(len(scores)):
+        places = candidates[post if len(candidates) > 1 else 0]
+        real = len(places)
+        while real and places[real - 1] < 0:  # the sentinels come last
             real -= 1
-            away[post] += probabilities[post, real] if names[real] == ELSEWHERE else 0
-            rest[post] += probabilities[post, real] if names[real] == REST else 0
-        filled = top_k(logits[post, :real], -np.inf, best, workspace)
-        for at in range(filled):
-            landmarks[post, at], chances[post, at] = names[best[at]], probabilities[post, best[at]]
-        if not filled:  # confined to landmarks of which the model knows nothing
-            away[post], rest[post] = 0, 1
-    return landmarks, chances, away, rest
+            elsewhere[post] += probabilities[post, real] if places[real] == ELSEWHERE else 0
+        for at in range(top_k(scores[post, :real], -np.inf, best, workspace)):
+            landmarks[post, at], found[post, at] = places[best[at]], probabilities[post, best[at]]
+    return landmarks, found, elsewhere

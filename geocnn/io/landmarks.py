@@ -14,12 +14,12 @@ from geocnn.io.cells import Cells
 from geocnn.io.formats.detect import read_cells
 from geocnn.io.formats.records import read_records
 from geocnn.io.formats.values import paths_in, read_values
-from geocnn.io.schema import LANDMARKS
+from geocnn.io.schema import GATHERED, LANDMARKS
 from geocnn.io.source import Source
 
 
 def read_landmarks(given: Any, first_number: int = 1) -> pl.DataFrame:
-    """Columns id, name, lat, lon and category, from a path or a table. In a list without ids, the rows are numbered."""
+    """Columns id, name, lat, lon, category and aliases, from a path or a table. In a list without ids, the rows are numbered."""
     if paths := paths_in(given):
         source = Source(str(Path(paths[0]).expanduser()))
         chunks = _read_file(source)
@@ -36,9 +36,19 @@ def read_landmarks(given: Any, first_number: int = 1) -> pl.DataFrame:
     cells.refuse(lat.is_null(), ids, "landmark {} has no coordinates")
     cells.refuse(ids.is_null(), cells.words("name"), "landmark {} has no id, though others have")
     cells.refuse(~ids.is_first_distinct(), ids, "duplicate id {}: an earlier landmark has the same")
-    return cells.keep(
-        {"id": ids, "name": cells.words("name"), "lat": lat, "lon": lon, "category": cells.words("category")}
-    )
+    columns = {"id": ids, "name": cells.words("name"), "lat": lat, "lon": lon, "category": cells.words("category")}
+    return cells.keep(columns | {"aliases": _aliases(cells)})
+
+
+def _aliases(cells: Cells) -> pl.Series:
+    """The other names from all columns that hold some, joined by |. A cell may part them by | or ; or be a list."""
+    others = [cells.words(column) for column in sorted(cells.chunk.columns) if column.startswith(GATHERED)]
+    if not others:
+        return cells.nulls()
+    listed = pl.all().str.replace_all(r"""^\[['"]?|['"]?\]$|['"],\s*['"]""", "|")
+    parts = pl.concat_str(pl.all(), separator="|", ignore_nulls=True).str.extract_all(r"[^|;\s](?:[^|;]*[^|;\s])?")
+    table = pl.DataFrame({str(at): column for at, column in enumerate(others)}).select(listed)
+    return table.select(parts.list.unique(maintain_order=True).list.join("|").replace("", None)).to_series()
 
 
 def _read_file(source: Source) -> list[pl.DataFrame]:

@@ -103,7 +103,7 @@ class PostReader:
         self.reading, self.with_rows = reading or ReadOptions(), with_rows
         self.schema = POSTS.asking(self.reading.column, keep, extra)
         self.skipped: Counter[str] = Counter()
-        self.rows = 0
+        self.rows = self.geotagged = 0
         self._unseen = dict(self.schema.named)
 
     def table(self, given: Any) -> pl.DataFrame:
@@ -162,6 +162,7 @@ class PostReader:
                 given = posts["id"]
                 posts.replace_column(0, given.zip_with(given.is_not_null(), numbers) if "id" in cells else numbers)
             self.rows += posts.height
+            self.geotagged += posts.height - min(posts["lat"].null_count(), posts["landmark_id"].null_count())
             yield posts
 
     def absorb(self, other: "PostReader") -> None:

@@ -26,6 +26,7 @@ POST_TYPES = pl.Schema(
 )
 KEPT = "kept:"  # prefix of an input column that is carried along unread
 EXTRA = "extra:"  # and of one that `--extra` lets a model read
+GATHERED = "gathered:"
 ROW = "__row__"  # the column that says which row of the caller's table a post is
 Pairs = tuple[tuple[str, str], ...]
 
@@ -45,6 +46,7 @@ class Schema:
     renamed: Mapping[str, str] = field(default_factory=dict)  # the user's own names, which win
     kept: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
+    gathered: str = ""  # a pattern: every column whose name fits it is read, as GATHERED and its name
     unused: set[str] | None = None  # if given, it collects the input's names that nothing reads
 
     def asking(self, renames: Iterable[str], kept: Iterable[str] = (), extra: Iterable[str] = ()) -> "Schema":
@@ -77,7 +79,9 @@ class Schema:
 
     def match(self, names: Iterable[str]) -> dict[str, str]:
         """For each column that a file with these names has, its name there."""
-        return dict(_match(tuple(names), tuple(self.aliases.items()), tuple(self.named.items()), tuple(self.renamed)))
+        names = tuple(names)
+        found = dict(_match(names, tuple(self.aliases.items()), tuple(self.named.items()), tuple(self.renamed)))
+        return found | {GATHERED + name: name for name in names if self.gathered and re.fullmatch(self.gathered, name)}
 
     def lacks(self, columns: Iterable[str]) -> str | None:
         """The first required column that is not among `columns`."""
@@ -147,4 +151,5 @@ LANDMARKS = Schema(
         "lat_lon": "coordinates latlon latlng latlong geopoint geopoint2d location",
     },
     required=(("lat", "lon_lat", "lat_lon"), ("lon", "lon_lat", "lat_lon")),
+    gathered=r"(?i)\s*(alias(es)?|((alt|short|official|int|loc|old)[ _]?names?)(:[a-z-]+)?|name:[a-z]{2,3}([-_]\w+)?)\s*",
 )

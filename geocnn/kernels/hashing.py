@@ -102,6 +102,16 @@ def _slot(slots: np.ndarray, key: np.uint64, attempt: int) -> np.uint64:
     return (((key * GOLDEN) >> np.uint64(32)) + np.uint64(attempt)) & np.uint64(len(slots) - 1)
 
 
+@inline_kernel
+def find_one(index: tuple, key: np.uint64) -> int:
+    """Within a kernel: the number of a key, or -1. `index` is the `keys` and `slots` of a KeyIndex."""
+    known, slots = index
+    attempt = 0
+    while slots[_slot(slots, key, attempt)] >= 0 and known[slots[_slot(slots, key, attempt)]] != key:
+        attempt += 1
+    return slots[_slot(slots, key, attempt)]
+
+
 @kernel
 def _fill(known: np.ndarray, slots: np.ndarray) -> np.ndarray:
     for number, key in enumerate(known):

@@ -22,8 +22,7 @@ class Ragged:
             start, stop, _ = rows.indices(len(self))
             offsets = self.offsets[start : max(start, stop) + 1]
             return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
-        positions, offsets = _positions(self.offsets[:-1][rows], self.offsets[1:][rows])
-        return Ragged(self.values[positions], offsets)
+        return self.cut(self.offsets[:-1][rows], self.offsets[1:][rows])
 
     @property
     def lengths(self) -> np.ndarray:
@@ -43,13 +42,17 @@ class Ragged:
         """Only the values marked in `keep`, a mask over `values`."""
         return self if keep.all() else Ragged(*_where(self.values, self.offsets, keep))
 
+    def cut(self, starts: np.ndarray, ends: np.ndarray) -> "Ragged":
+        """New rows, each the values from one of `starts` up to one of `ends`."""
+        positions, offsets = _positions(starts, ends)
+        return Ragged(self.values[positions], offsets)
+
     def head(self, most: int) -> "Ragged":
         """The first values of each row."""
         if self.lengths.max(initial=0) <= most:
             return self
         starts = self.offsets[:-1]
-        positions, offsets = _positions(starts, np.minimum(self.offsets[1:], starts + most))
-        return Ragged(self.values[positions], offsets)
+        return self.cut(starts, np.minimum(self.offsets[1:], starts + most))
 
     @staticmethod
     def beside(*parts: "Ragged") -> "Ragged":

@@ -153,6 +153,11 @@ class Sparse:
         """[row, count]: the columns with the largest positive values, or -1."""
         return _largest(self.arrays, self.width, count)
 
+    def heaviest(self, count: int) -> "Sparse":
+        """Only the `count` largest positive values of each row."""
+        columns = self.largest(count)
+        return Sparse.evenly(columns, self.at(columns), self.width)
+
     def at(self, columns: np.ndarray) -> np.ndarray:
         """[row, k]: the values at `columns`, one row of them for all or one for each; 0 outside the matrix."""
         return _at(self.arrays, columns, self.width)

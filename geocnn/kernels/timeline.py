@@ -22,13 +22,15 @@ class Timeline:
         self.times, self.offsets, self.spans = grouped.values, grouped.offsets, np.array(spans, np.float64)
         self.sums = _running_sums(self.offsets, self.times, self.spans)
 
-    def around(self, moments: np.ndarray, is_asked: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def around(
+        self, moments: np.ndarray, is_asked: np.ndarray, rows: np.ndarray, only_before: bool = False
+    ) -> np.ndarray:
         """[span, moment, slot]: the faded sum of the events in `rows` [moment, slot]; 0 unless `is_asked`."""
         in_order = np.flatnonzero(is_asked)[np.argsort(moments[is_asked])]
         gaps, sums = _nearest_events(self.offsets, self.times, self.sums, moments, in_order, rows)
         fading = gaps[:, None] * (-1 / self.spans).astype(np.float32)[:, None, None]
         sums *= np.exp(np.maximum(fading, -FADED_OUT, out=fading), out=fading)
-        return sums[BEFORE] + sums[AFTER]
+        return sums[BEFORE] if only_before else sums[BEFORE] + sums[AFTER]
 
 
 @kernel

@@ -38,6 +38,8 @@ class Model(nn.Module, ABC):
     Tables: ClassVar[type]
     chunk_size = 8192  # posts that one thread takes at a time
     knows_elsewhere = False  # whether ELSEWHERE is among its candidates
+    needs_posts = True  # if not, it can be trained on a list alone
+    is_calibrated_already = False  # by its training, so that a few val rows should hardly move it
     reads_extra = False  # whether it can learn from the columns of `--extra`
 
     def __init__(self, config: Config, tables: Any) -> None:
@@ -90,6 +92,16 @@ class Model(nn.Module, ABC):
     def knows_users(self, posts: pl.DataFrame) -> np.ndarray:
         """[post]: whether the model has other visits of its user. One that keeps no users takes all for strangers."""
         return np.zeros(posts.height, bool)
+
+    def complete(
+        self, candidates: np.ndarray, probabilities: np.ndarray, top: int, allowed: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For a model that has REST: its candidates and probabilities with the `top` unlisted landmarks in its place."""
+        raise NotImplementedError
+
+    def with_context(self, rows: Dataset, is_past: bool) -> Self:
+        """The model with the labelled `rows` of an input as evidence for each other; if `is_past`, for later ones only."""
+        raise InputError(f"context: a {self.config.model} model ranks each post alone; fusion can use the other rows")
 
     def updated(self, data: Dataset) -> Self:
         """The model with more history or landmarks, and no more training."""

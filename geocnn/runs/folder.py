@@ -24,13 +24,23 @@ from geocnn.runs.upgrade import upgrade
 
 FORMAT = 2
 MANIFEST = "run.json"
-LANDMARK_TYPES = {"id": pl.String, "name": pl.String, "lat": pl.Float64, "lon": pl.Float64, "category": pl.String}
+LANDMARK_TYPES = {
+    "id": pl.String,
+    "name": pl.String,
+    "lat": pl.Float64,
+    "lon": pl.Float64,
+    "category": pl.String,
+    "aliases": pl.String,
+}
 
 
 def open_run(path: str | Path) -> Run:
     """The run in a folder, of any format up to FORMAT. Each part is read when it is first used."""
     parts = _StoredParts(path)
-    landmarks = pl.DataFrame(json.loads(parts.read("landmarks.json")), schema=LANDMARK_TYPES)
+    columns = json.loads(parts.read("landmarks.json"))
+    landmarks = pl.DataFrame(
+        {name: columns.get(name, [None] * len(columns["id"])) for name in LANDMARK_TYPES}, LANDMARK_TYPES
+    )
     return Run(parts.metadata, landmarks, parts, parts.read("metrics.csv").decode(), str(path))
 
 

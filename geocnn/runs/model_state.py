@@ -9,6 +9,7 @@ import torch
 
 from geocnn.config import Config
 from geocnn.data.fields import Period
+from geocnn.data.piles import Pile
 from geocnn.errors import InputError
 from geocnn.inference.calibration import Calibration
 from geocnn.inference.precision import HeldOut
@@ -31,9 +32,9 @@ class ModelState(Generic[Tables]):
         model = predictor.model
         return ModelState(model.tables, model.weights(), predictor.calibration, predictor.period, predictor.held_out)
 
-    def predictor(self, config: Config, landmarks: pl.DataFrame, device: str) -> Predictor:
+    def predictor(self, config: Config, landmarks: pl.DataFrame, piles: list[Pile], device: str) -> Predictor:
         """Build the model again, on `device`."""
         if device not in ("cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
             raise InputError(f"device: {device!r} is not at hand; it is cpu or, with a GPU, cuda")
         model = model_class(config.model).restore(config, self.tables, self.weights)
-        return Predictor(model.to(device), landmarks, self.calibration, self.period, self.held_out)
+        return Predictor(model.to(device), landmarks, self.calibration, self.period, self.held_out, piles)

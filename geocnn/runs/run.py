@@ -15,6 +15,11 @@ from geocnn.runs.scored_rows import ScoredRows
 if TYPE_CHECKING:  # stored scores can be read without torch
     from geocnn.inference.predictor import Predictor
 
+UNCALIBRATED = (
+    "This run had no posts to be scored on, or too few: it goes by the landmarks' names, "
+    "and its probabilities are not calibrated on your data."
+)
+
 
 @dataclass(frozen=True)
 class RunMetadata:
@@ -26,13 +31,14 @@ class RunMetadata:
     epochs: int
     fingerprint: int | None  # of the data; that of format 1 no longer compares
     piles: list[Pile]  # points that stand for the whole city
+    calibrated: bool = True  # and scored, on the user's posts; with none or a handful it is neither
     updated: bool = False  # since it was scored
     appendix: list[dict[str, Any]] = field(default_factory=list)  # see `Model.appendix`
 
     @property
     def synthetic(self) -> bool:
         """Whether it was trained on the demo city."""
-        return not self.config.posts
+        return not self.config.landmarks
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ class Run:
     def predictor(self, device: str = "cpu", part: str = "model") -> "Predictor":
         """The run's model, ready to rank posts."""
         try:
-            return self.parts[part].predictor(self.metadata.config, self.landmarks, device)
+            return self.parts[part].predictor(self.metadata.config, self.landmarks, self.metadata.piles, device)
         except RuntimeError:
             raise InputError(f"{self.label}: the run is damaged (its config does not fit its weights)") from None
 

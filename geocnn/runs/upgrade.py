@@ -42,6 +42,9 @@ def upgrade(manifest: Tree, arrays: dict[str, Arrays]) -> Tree:
     model["tables"] |= frozen["tables"].get(config["model"], {})
     if config["model"] == "fusion":
         model |= _fusion(model["tables"], model["weights"], config, frozen)
+        landmarks = model["tables"]["encoder"]["history"]["visits"]["landmarks"]
+        evenly = {"shares": np.full(landmarks, 1 / landmarks, np.float32)}
+        model["tables"]["rest"] = _stored(evenly, arrays["model"]) | frozen["rest"]
         places = model["tables"]["encoder"]["history"]["visits"]["place"]
         arrays["model"][places] = np.where(arrays["model"][places] < 0, np.int32(ELSEWHERE), arrays["model"][places])
     return {"metadata": metadata, "parts": parts}

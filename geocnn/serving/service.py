@@ -94,6 +94,7 @@ def create_app(tagger: Geotagger) -> FastAPI:
         "landmarks": tagger.landmarks.height,
         "timezone": tagger.metadata.timezone,
         "synthetic": tagger.metadata.synthetic,
+        "calibrated": tagger.metadata.calibrated,
     }
     home = web.page("service", "geocnn", about | {"backdrop": web.backdrop(tagger.landmarks)})
     cores = anyio.CapacityLimiter(pl.thread_pool_size())  # more threads would add memory and no speed

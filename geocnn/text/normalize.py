@@ -1,9 +1,11 @@
 """The one text normaliser: lower case and decomposed (NFKD). The tokeniser scans its bytes, each with its kind."""
 
 import unicodedata
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
+from anyascii import anyascii
 
 from geocnn.kernels.compiler import inline_kernel, kernel
 from geocnn.kernels.hashing import bytes_of, strings_of
@@ -17,10 +19,7 @@ UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYAN
 # Skin tones, joiners and variation selectors would make a rare token of a common emoji.
 RESPELLINGS = {"’": "'"} | dict.fromkeys("\u200b\u200d\ufe0e\ufe0f🏻🏼🏽🏾🏿", "")
 
-# A row a code point, filled in when it first comes up; the rest is never touched, and takes no memory.
-_LONGEST = 33
-_sizes = np.zeros(0x110000, np.uint8)  # one more than its bytes, so that 0 is "not yet"
-_spellings = np.zeros((0x110000, _LONGEST, 2), np.uint8)
+LONGEST = 33  # bytes that one character may become
 
 
 def kind_of(character: str) -> int:
@@ -42,14 +41,49 @@ def normal_form(character: str) -> str:
     return RESPELLINGS.get(character, unicodedata.normalize("NFKD", character).lower())
 
 
-def normalize(texts: Ragged) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Bytes, kinds and offsets of UTF-8 texts. Each ends in a space, so a scanner may always look one ahead."""
-    most, unmet = _measure(texts.values, texts.offsets, _sizes)
-    for point in set(unmet.tolist()):
-        _learn(point)
-    if len(unmet):
-        most, _ = _measure(texts.values, texts.offsets, _sizes)
-    return _spell(texts.values, texts.offsets, most, _sizes, _spellings, _ASCII)
+def name_form(character: str) -> str:
+    """The same for matching names: in Latin letters, with capitals kept, and a space for any sign but @.
+
+    A character of a script without spaces stays as it is, and is a word of its own.
+    """
+    plain = normal_form(character)
+    if not plain or kind_of(plain[0]) == MARK:
+        return ""
+    if kind_of(plain[0]) == UNSPACED or unicodedata.name(character, "").startswith("HANGUL"):
+        return f" {plain} "
+    if not character.isalnum():
+        return "@" if plain == "@" else " "
+    latin = "".join(filter(str.isalnum, anyascii(character))).lower()
+    return (latin.capitalize() if character.isupper() else latin)[:LONGEST]
+
+
+class Normalizer:
+    """Rewrites texts character by character, from a table that is filled in as characters come up."""
+
+    def __init__(self, form: Callable[[str], str]) -> None:
+        self.form = form
+        self.ascii = np.array([(ord(plain), kind_of(plain)) for plain in map(form, map(chr, range(0x80)))], np.uint8)
+        # A row a code point. Those that never come up are never touched, and take no memory.
+        self.sizes = np.zeros(0x110000, np.uint8)  # one more than its bytes, so that 0 is "not yet"
+        self.spellings = np.zeros((0x110000, LONGEST, 2), np.uint8)
+
+    def __call__(self, texts: Ragged) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Bytes, kinds and offsets of UTF-8 texts. Each ends in a space, so a scanner may always look one ahead."""
+        most, unmet = _measure(texts.values, texts.offsets, self.sizes)
+        for point in set(unmet.tolist()):
+            self._learn(point)
+        if len(unmet):
+            most, _ = _measure(texts.values, texts.offsets, self.sizes)
+        return _spell(texts.values, texts.offsets, most, self.sizes, self.spellings, self.ascii)
+
+    def _learn(self, point: int) -> None:
+        parts = self.form(chr(point))
+        spelling = [(byte, MARK if at else kind_of(part)) for part in parts for at, byte in enumerate(part.encode())]
+        self.spellings[point, : len(spelling)] = np.reshape(spelling, (-1, 2))
+        self.sizes[point] = len(spelling) + 1
+
+
+normalize, normalize_names = Normalizer(normal_form), Normalizer(name_form)
 
 
 def plain_words(texts: pl.Series) -> pl.Series:
@@ -57,19 +91,6 @@ def plain_words(texts: pl.Series) -> pl.Series:
     content, _, offsets = normalize(bytes_of(texts))
     bare = strings_of(Ragged(content, offsets)).str.replace_all(r"[\p{M}']", "")
     return bare.str.replace_all(r"\W+", " ").str.strip_chars()
-
-
-def _learn(point: int) -> None:
-    spelling = [
-        (byte, MARK if at else kind_of(part))
-        for part in normal_form(chr(point))
-        for at, byte in enumerate(part.encode())
-    ]
-    _spellings[point, : len(spelling)] = np.reshape(spelling, (-1, 2))
-    _sizes[point] = len(spelling) + 1
-
-
-_ASCII = np.array([(ord(plain), kind_of(plain)) for plain in map(normal_form, map(chr, range(0x80)))], np.uint8)
 
 
 @inline_kernel

@@ -26,7 +26,8 @@ MOST = 50_000  # posts that are ranked
 def backtest(predictor: Predictor, examples: Batch, data: Dataset, train: Callable[[Dataset], Model]) -> HeldOut:
     """From the model's `examples` if it held them out itself, or else from one that `train` fits to part of `data`."""
     if "truth" in examples:
-        return _from_examples(predictor, take(examples, examples["truth"] != NONE))
+        is_real = examples["truth"] != NONE
+        return _from_examples(predictor, take(examples, is_real)) if is_real.any() else HeldOut.empty()
     posts, seed = data.with_targets, predictor.model.config.seed
     is_held = positions(posts, "random", seed) % OTHERS == 0
     if posts["user_id"].is_not_null().any():
@@ -50,7 +51,7 @@ def backtest(predictor: Predictor, examples: Batch, data: Dataset, train: Callab
 
 
 def _from_examples(predictor: Predictor, examples: Batch) -> HeldOut:
-    ranking = rank(predictor.model, examples, 1, predictor.calibration, landmarks=predictor.landmarks.height)
+    ranking = rank(predictor.model, examples, 1, predictor.calibration)
     right = ranking.landmarks[:, 0] == examples["truth"]
     return HeldOut(
         ranking.probabilities[:, 0], right, examples["is_stranger"], examples["days_outside"], examples["group"]

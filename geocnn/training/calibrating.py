@@ -31,15 +31,17 @@ def calibrate(model: Model, val: Dataset) -> Calibration:
         if done * logits.shape[1] > CELLS:
             break
 
+    pull, leads = (5, LEADS[:1]) if model.is_calibrated_already else (0.02, LEADS)
+
     def brier(log_temperature: float, lead: float) -> float:
         calibration = Calibration(float(np.exp(log_temperature)), lead)
         errors = (calibration.softmax(logits) - right for logits, right in parts)
-        # The weak pull towards 1 keeps a handful of val rows, all right, from making the model certain.
-        return sum(float(error.square().sum()) for error in errors) + 0.02 * log_temperature**2
+        # The pull towards 1 keeps a handful of val rows, all right, from making the model certain.
+        return sum(float(error.square().sum()) for error in errors) + pull * log_temperature**2
 
     def best_with(lead: float) -> tuple[float, Calibration]:
         start = min(range(-2, 5), key=lambda log_temperature: brier(log_temperature, lead))  # it is flat at both ends
         found = minimize_scalar(brier, bounds=(start - 1, start + 1), args=(lead,), options={"xatol": 0.03})
         return found.fun * (1 + WORTH * (lead > 0)), Calibration(float(np.exp(found.x)), lead)
 
-    return min(map(best_with, LEADS), key=lambda scored: scored[0])[1]
+    return min(map(best_with, leads), key=lambda scored: scored[0])[1]

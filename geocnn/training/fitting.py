@@ -42,7 +42,8 @@ def fit(model: Model, examples: Batch, val: Dataset | None, epochs: int, folder:
         return [validation.scores(model.eval()) if validation else {}]
     harness, progress = Harness(model.train(), examples, validation), Progress(is_chief(model.config))
     checkpoint = folder / "latest.ckpt" if folder and (folder / "latest.ckpt").exists() else None
-    steps = range(-(-len(examples["target"]) // model.config.batch_size))
+    count = len(examples["target"])
+    steps = range(min(count, max(model.config.min_steps, -(-count // model.config.batch_size))))
     with warnings.catch_warnings(), progress.bar, suppress(SIGTERMException):
         warnings.filterwarnings("ignore", module="lightning")
         trainer = _trainer(model, epochs, folder, progress)

@@ -8,7 +8,7 @@ import lightning.pytorch as lightning
 import numpy as np
 import torch
 
-from geocnn.config import DEPTH
+from geocnn.config import DEPTH, Config
 from geocnn.data.dataset import Dataset
 from geocnn.inference.calibration import Calibration
 from geocnn.inference.ranking import rank
@@ -84,7 +84,7 @@ class Harness(lightning.LightningModule):
         if self.validation:
             scores |= self.validation.scores(self.averaged.eval())
         self.history.append(self.trainer.strategy.broadcast(scores))  # all processes must stop together
-        if self.validation and best_epoch(self.history) == len(self.history):
+        if self.validation and best_epoch(self.history, self.config) == len(self.history):
             self.best = {name: weight.to("cpu", copy=True) for name, weight in self.averaged.state_dict().items()}
         self._stop_if_stale()
 
@@ -92,7 +92,7 @@ class Harness(lightning.LightningModule):
         self._stop_if_stale()  # as a resumed run may be
 
     def _stop_if_stale(self) -> None:
-        if self.history and len(self.history) - best_epoch(self.history) >= self.config.patience:
+        if self.history and len(self.history) - best_epoch(self.history, self.config) >= self.config.patience:
             self.trainer.should_stop = True
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -102,6 +102,7 @@ class Harness(lightning.LightningModule):
         self.history, self.best = checkpoint["history"], checkpoint["best"]
 
 
-def best_epoch(history: list[Scores]) -> int:
-    """From 1: the first with the best val score or, without any, the last."""
-    return 1 + int(np.argmax([scores.get("val_mrr", epoch) for epoch, scores in enumerate(history)]))
+def best_epoch(history: list[Scores], config: Config) -> int:
+    """From 1: of the epochs that may be kept, the first with the best val score or, without any, the last."""
+    first = min(config.min_epochs, len(history))
+    return first + int(np.argmax([scores.get("val_mrr", epoch) for epoch, scores in enumerate(history[first - 1 :])]))

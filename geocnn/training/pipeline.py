@@ -14,7 +14,7 @@ from geocnn.config import Config
 from geocnn.data.dataset import Dataset
 from geocnn.data.fields import Period
 from geocnn.data.leaks import without_leaks
-from geocnn.data.splits import PARTS
+from geocnn.data.splits import PARTS, RULES
 from geocnn.errors import InputError
 from geocnn.evaluation.scoring import score, traits_of
 from geocnn.inference.answers import answer_table
@@ -26,7 +26,7 @@ from geocnn.models import model_class
 from geocnn.models.base import Model
 from geocnn.runs.model_state import ModelState
 from geocnn.runs.profile import Profile
-from geocnn.runs.run import Run, RunMetadata
+from geocnn.runs.run import UNCALIBRATED, Run, RunMetadata
 from geocnn.runs.scored_rows import ScoredRows
 from geocnn.training.backtest import backtest
 from geocnn.training.calibrating import calibrate
@@ -35,6 +35,8 @@ from geocnn.training.harness import Scores, best_epoch
 from geocnn.training.processes import check_rereadable, fair_threads
 
 log = logging.getLogger(__name__)
+
+FEWEST_TO_SCORE = 10  # labelled posts
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ def check_config(config: Config) -> None:
     """Refuse, before any data is read, what the model cannot do."""
     if not model_class(config.model).reads_extra and config.extra:
         raise InputError(f"--extra: a {config.model} model reads no other columns; fusion does")
+    if config.landmarks and not config.posts and model_class(config.model).needs_posts:
+        raise InputError(f"a {config.model} model needs --posts; fusion can go by the landmarks' names alone")
     check_rereadable(config)
 
 
@@ -56,6 +60,8 @@ def train(config: Config, name: str, data: Dataset, checkpoints: Path | None = N
 
     Over several folds, the scores are those of all folds' test rows, and the model is the last fold's or the refit one.
     """
+    if data.labelled.height < FEWEST_TO_SCORE and config.split in RULES and not model_class(config.model).needs_posts:
+        return _train_unscored(config, name, data, checkpoints)
     vals, tests, answers, appendices = [], [], [], []
     with fair_threads(), torch.random.fork_rng(devices=[]):
         for number, fold in enumerate(data.folds(config), 1):
@@ -72,7 +78,7 @@ def train(config: Config, name: str, data: Dataset, checkpoints: Path | None = N
             appendices += predictor.model.appendix(rows, test)
 
         parts: dict[str, Any] = {"val": ScoredRows.joined(vals), "test": ScoredRows.joined(tests)}
-        learned, epochs = data.as_modelled(config) if config.refit else rows, best_epoch(history)
+        learned, epochs = data.as_modelled(config) if config.refit else rows, best_epoch(history, config)
         if config.refit:
             log.info("Training again on every row; --no-refit would skip this.")
             if config.folds == 1:
@@ -83,8 +89,27 @@ def train(config: Config, name: str, data: Dataset, checkpoints: Path | None = N
     metadata = RunMetadata(
         name, config, data.timezone, epochs, data.fingerprint(), [*data.piles], appendix=_mean(appendices)
     )
-    metrics = pl.DataFrame(history).with_row_index("epoch", 1).write_csv(float_precision=5)
-    return Trained(Run(metadata, data.landmarks, parts, metrics), pl.concat(answers, how="diagonal"))
+    return Trained(Run(metadata, data.landmarks, parts, _as_csv(history)), pl.concat(answers, how="diagonal"))
+
+
+def _train_unscored(config: Config, name: str, data: Dataset, checkpoints: Path | None) -> Trained:
+    """From the list, and from any posts that are too few to be split."""
+    with fair_threads(), torch.random.fork_rng(devices=[]):
+        predictor, history = _learn(config, data, Calibration(), config.epochs, checkpoints and checkpoints / "fold-1")
+    nothing = score(predictor, data.with_targets.clear(), {})
+    parts = {"val": nothing, "test": nothing, "model": ModelState.of(predictor), "profile": Profile.of(data, data)}
+    metadata = RunMetadata(
+        name, config, data.timezone, len(history), data.fingerprint(), [*data.piles], calibrated=False
+    )
+    log.warning(UNCALIBRATED)
+    return Trained(
+        Run(metadata, data.landmarks, parts, _as_csv(history)),
+        _first_answers(predictor, data.with_targets.clear(), nothing),
+    )
+
+
+def _as_csv(history: list[Scores]) -> str:
+    return pl.DataFrame(history).with_row_index("epoch", 1).write_csv(float_precision=5)
 
 
 def _learn(
@@ -100,7 +125,7 @@ def _learn(
     def train_on(part: Dataset) -> Model:
         with _quietly():
             other = _prepare(config, part)
-            fit(other, examples_of(other, part), None, best_epoch(history), folder and folder / "backtest")
+            fit(other, examples_of(other, part), None, best_epoch(history, config), folder and folder / "backtest")
         return other
 
     return replace(predictor, held_out=backtest(predictor, examples, rows, train_on)), history

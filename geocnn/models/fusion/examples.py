@@ -1,59 +1,130 @@
 """What the ranker learns from: train posts, each encoded by evidence that has not seen it, and a prior."""
 
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from geocnn.data.fields import Period, groups_of, post_keys
+from geocnn.data.labels import NO_POINT, STATUSES
 from geocnn.errors import TooFewPostsError
 from geocnn.io.schema import EXTRA
 from geocnn.kernels.hashing import keys_of
-from geocnn.models.base import Batch, concatenated, take
+from geocnn.models.base import Batch, concatenated
+from geocnn.models.fusion.context import Context
 from geocnn.models.fusion.encoder import CHUNK, Encoder
-from geocnn.models.fusion.holdouts import TrainingSet, holdouts
+from geocnn.models.fusion.holdouts import Holdout, TrainingSet, holdouts
+from geocnn.models.fusion.named_posts import named_posts
 from geocnn.models.fusion.regulars import regulars
 from geocnn.sentinels import ELSEWHERE, NONE
 from geocnn.threads import threaded_map
 
+log = logging.getLogger(__name__)
 
-def out_of_fold_examples(encoder: Encoder, training: TrainingSet) -> Batch:
-    """Encoded posts with the right logit of each as `target`, and with what `--precision` needs to know of them."""
+# The holdouts, by way and number, that are also shown with a context: whether it is `past`, and its share of geotags.
+CONTEXTS = {
+    ("time", 0): [(True, 1.0), (False, 0.3)],
+    ("time", 1): [(True, 0.3)],
+    ("user", 0): [(False, 0.3), (False, 0.0)],
+    ("user", 1): [(True, 0.3)],
+}
+CONTEXT_SHARE = 0.6  # of a holdout's posts, for each of its contexts
+TUNING_POSTS = 2000  # of each way and context, from which the shortlist's weights are learned
+
+
+def out_of_fold_examples(encoder: Encoder, training: TrainingSet) -> tuple[Encoder, Batch]:
+    """The encoder with its shortlist tuned, and encoded posts with the right logit of each as `target`.
+
+    The posts that `--precision` may go by also have their `truth`, and all that it needs to know of them.
+    """
+    splits = list(holdouts(training))
+    firsts = {holdout.way: encoder.refit(holdout) for holdout in splits if holdout.number == 0}
+    cases = [
+        (firsts[each.way], *case) for each in splits if each.number == 0 for case in _cases(firsts[each.way], each)
+    ]
+    votes = [
+        refit.votes_for(posts.filter(pl.col("landmark") >= 0).head(TUNING_POSTS), context)
+        for refit, posts, context in cases
+        if (posts["landmark"] >= 0).any()
+    ]
+    if votes:
+        encoder = replace(encoder, recipe=encoder.recipe.tuned(*np.concatenate(votes, axis=1)))
+
     parts: list[Batch] = []
-    for holdout in holdouts(training):
-        encode = partial(_examples, encoder.refit(holdout), Period.of(training.posts[holdout.known]))
-        held = training.posts[holdout.held]
-        posts = _with_gaps(held, training.config.field_dropout, training.random).with_columns(group=groups_of(held))
-        parts += threaded_map(encode, posts.iter_slices(CHUNK))
+    for holdout in splits:
+        refit = (
+            replace(firsts.pop(holdout.way), recipe=encoder.recipe) if holdout.number == 0 else encoder.refit(holdout)
+        )
+        period = Period.of(training.posts[holdout.known])
+        for held, context in _cases(refit, holdout):
+            posts = _with_gaps(held, training.config.field_dropout, training.random)
+            parts += threaded_map(
+                partial(_examples, refit, None if context else period, context), posts.iter_slices(CHUNK)
+            )
+    _log_recall(parts, encoder.recipe.size)
+    parts += [_examples(*case) for case in _invented(encoder, training)]
     if not parts:
-        raise TooFewPostsError("fusion needs at least two train posts")
-    return concatenated([*parts, _regulars(encoder, training)])
+        raise TooFewPostsError("fusion needs at least two train posts, or landmarks with names")
+    return encoder, concatenated(parts)
 
 
-def _regulars(encoder: Encoder, training: TrainingSet) -> Batch:
-    """Examples from invented users, added to the evidence as `update` would add them."""
-    invented = regulars(training.data, training.random)
-    posts = invented.posts.with_columns(key=post_keys(invented.posts), group=groups_of(invented.posts))
-    posts = posts.with_columns(pl.when(pl.Series(training.random.random(posts.height) < 0.5)).then("created_at"))
-    batch = _examples(encoder.updated(invented, radius=0), Period(), posts) | {"truth": np.full(posts.height, NONE)}
-    size = encoder.recipe.size
-    # A list that fits on a shortlist has no REST. Evidence that knows no users could learn only noise from them.
-    is_usable = ((batch["target"] < size) | (training.data.landmarks.height > size)) & ("own_visits" in encoder.sources)
-    return take(batch, is_usable)
+def _cases(encoder: Encoder, holdout: Holdout) -> Iterator[tuple[pl.DataFrame, Context | None]]:
+    """The held posts alone, and then some of them with the other hidden ones as their context."""
+    training = holdout.training
+    held = training.posts[holdout.held]
+    held = held.with_columns(group=groups_of(held))
+    yield held, None
+    for is_past, tagged in CONTEXTS.get((holdout.way, holdout.number), []) if "stream" in encoder.sources else []:
+        rows = training.posts[holdout.hidden]
+        is_tagged = pl.Series(training.random.random(rows.height) < tagged)
+        status = pl.when(is_tagged).then("label_status").otherwise(pl.lit(NO_POINT, STATUSES))
+        rows = rows.with_columns(pl.when(is_tagged).then("landmark"), label_status=status)
+        asked = held.with_columns(key=post_keys(held)).sample(
+            int(np.ceil(CONTEXT_SHARE * held.height)), seed=int(is_past)
+        )
+        yield asked, Context.of(encoder.history, replace(training.data, posts=rows), is_past)
 
 
-def _examples(encoder: Encoder, period: Period, posts: pl.DataFrame) -> Batch:
-    batch, truth, size = encoder.encode(posts), posts["landmark"].to_numpy(), encoder.recipe.size
+def _invented(encoder: Encoder, training: TrainingSet) -> Iterator[tuple[Encoder, None, None, pl.DataFrame]]:
+    """The priors: posts that name a place, and regulars, who are added to the evidence as `update` would add them."""
+    data, random = training.data, training.random
+    if mentions := encoder.sources.get("mentions"):
+        posts = named_posts(data, random)
+        if (
+            posts := posts.filter(mentions.posts_with(posts["phrase"].to_numpy()) < 2)
+        ).height:  # real posts speak for the rest
+            yield encoder, None, None, posts
+    if "own_visits" in encoder.sources:
+        invented = regulars(data, random)
+        posts = invented.posts.with_columns(key=post_keys(invented.posts))
+        posts = posts.with_columns(pl.when(pl.Series(random.random(posts.height) < 0.5)).then("created_at"))
+        yield encoder.updated(invented, radius=0), None, None, posts
+
+
+def _examples(encoder: Encoder, period: Period | None, context: Context | None, posts: pl.DataFrame) -> Batch:
+    """`period` is that of the evidence, for posts that `--precision` may go by."""
+    batch, truth, size = encoder.encode(posts, context=context), posts["landmark"].to_numpy(), encoder.recipe.size
     is_listed = batch["landmarks"] == truth[:, None]
     off_list = np.where(truth == ELSEWHERE, size, size + 1)
     return batch | {
         "pairs": np.ascontiguousarray(batch["pairs"]),  # training takes them post by post
         "target": np.where(is_listed.any(axis=1), is_listed.argmax(axis=1), off_list),
-        "truth": truth,
+        "truth": truth if period else np.full_like(truth, NONE),
         "is_stranger": encoder.history.visits.users.find(keys_of(posts["user_id"])) == NONE,
-        "days_outside": period.days_outside(posts),
-        "group": posts["group"].to_numpy(),
+        "days_outside": (period or Period()).days_outside(posts),
+        "group": posts["group"].to_numpy() if period else np.zeros(len(truth), np.int16),
     }
+
+
+def _log_recall(parts: list[Batch], size: int) -> None:
+    targets = np.concatenate([[], *(part["target"][part["truth"] >= 0] for part in parts)])
+    if len(targets):
+        log.info(
+            f"Shortlist: {size} landmarks, which hold the true one for {np.mean(targets < size):.1%} of held-out posts."
+        )
 
 
 def _with_gaps(posts: pl.DataFrame, share: float, random: np.random.Generator) -> pl.DataFrame:

@@ -42,29 +42,33 @@ class Holdout:
     training: TrainingSet
     known: np.ndarray  # rows of its posts that the evidence may learn from
     held: np.ndarray  # rows that the ranker learns from
-    is_by_time: bool
+    hidden: np.ndarray  # those, and any more that there was no room for
+    way: str  # random, user or time
+    number: int  # within its way
 
     @cached_property
     def past(self) -> Dataset:
         """The known posts, with the check-ins that may go with them."""
-        return self.training.data.learning_from(self.training.posts[self.known], self.is_by_time)
+        return self.training.data.learning_from(self.training.posts[self.known], self.way == "time")
 
 
 def holdouts(training: TrainingSet) -> Iterator[Holdout]:
     """A few holdouts of each way that the posts allow."""
     posts, seed = training.posts, training.config.seed
+    if posts.height < 2:
+        return
     random, seconds = np.random.default_rng(seed), seconds_of(posts)
-    ways = []  # each a list of masks: known, held, and whether they are split by time
-    for turn, rule in enumerate(("random", "user" if posts["user_id"].is_not_null().any() else "random")):
-        fold = positions(posts, rule, seed + turn) % FOLDS
-        ways.append([(fold != number, fold == number, False) for number in range(FOLDS)])
+    ways = {}  # for each, some pairs of masks: known and held
+    for turn, way in enumerate(("random", "user")):
+        fold = positions(posts, way if posts["user_id"].is_not_null().any() else "random", seed + turn) % FOLDS
+        ways[way] = [(fold != number, fold == number) for number in range(FOLDS)]
     if len(timed := seconds[seconds != NO_TIME]):
         stretches = np.quantile(timed, FUTURES)
-        ways.append([(seconds <= start, (seconds > start) & (seconds <= end), True) for start, end in stretches])
-    for way in ways:
+        ways["time"] = [(seconds <= start, (seconds > start) & (seconds <= end)) for start, end in stretches]
+    for way, masks in ways.items():
         room = MOST_HELD
-        for known, held, is_by_time in way:
+        for number, (known, held) in enumerate(masks):
             if room and known.any() and held.any():
-                rows = random.permutation(np.flatnonzero(held))[:room]
-                room -= len(rows)
-                yield Holdout(training, np.flatnonzero(known), rows, is_by_time)
+                rows = random.permutation(np.flatnonzero(held))
+                yield Holdout(training, np.flatnonzero(known), rows[:room], rows, way, number)
+                room -= min(room, len(rows))

@@ -4,6 +4,7 @@ encoder.py turns a post into a shortlist with features, ranker.py scores it, and
 learns from.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -16,11 +17,15 @@ from torch.nn.functional import nll_loss
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
 from geocnn.kernels.hashing import keys_of
-from geocnn.models.base import Batch, FitFunction, Model, concatenated
+from geocnn.models.base import Batch, FitFunction, Model, concatenated, take
+from geocnn.models.fusion.context import Context
 from geocnn.models.fusion.encoder import CHUNK, Encoder
 from geocnn.models.fusion.examples import out_of_fold_examples
 from geocnn.models.fusion.holdouts import TrainingSet
+from geocnn.models.fusion.query import Query
 from geocnn.models.fusion.ranker import Ranker, RankerShape
+from geocnn.models.fusion.rest import RestShares
+from geocnn.models.fusion.user_visits import user_windows
 from geocnn.sentinels import ELSEWHERE, NONE, REST
 
 
@@ -28,6 +33,7 @@ from geocnn.sentinels import ELSEWHERE, NONE, REST
 class FusionTables:
     encoder: Encoder
     ranker: RankerShape
+    rest: RestShares
     knows_elsewhere: bool
 
 
@@ -36,6 +42,9 @@ class Fusion(Model):
     tables: FusionTables
     chunk_size = CHUNK
     reads_extra = True
+    needs_posts = False
+    is_calibrated_already = True
+    context: Context | None = None
 
     def __init__(self, config: Config, tables: FusionTables) -> None:
         super().__init__(config, tables)
@@ -44,31 +53,55 @@ class Fusion(Model):
 
     @classmethod
     def prepare(cls, config: Config, data: Dataset) -> Self:
-        knows_elsewhere = bool((data.with_targets["landmark"] == ELSEWHERE).any())
-        shape = RankerShape(config.hidden, config.hidden // 2 + 1)
-        return cls(config, FusionTables(Encoder.fit(data, config), shape, knows_elsewhere))
+        targets, encoder = data.with_targets["landmark"], Encoder.fit(data, config)
+        shape, rest = RankerShape(config.hidden, config.hidden // 2 + 1), RestShares(np.empty(0)).of(encoder.history)
+        return cls(config, FusionTables(encoder, shape, rest, bool((targets == ELSEWHERE).any() or targets.is_empty())))
 
     def examples(self, data: Dataset, fit: FitFunction) -> Batch:
         encoder = self.tables.encoder.with_sources(lambda source: source.trained(data, fit))
-        self.tables = replace(self.tables, encoder=encoder)
         training = TrainingSet(data, self.config, fit, np.random.default_rng(self.config.seed))
-        batch = out_of_fold_examples(encoder, training)
+        encoder, batch = out_of_fold_examples(encoder, training)
+        self.tables = replace(self.tables, encoder=encoder)
+        if not (is_possible := self.candidates(batch)[np.arange(len(batch["target"])), batch["target"]] != NONE).all():
+            batch = take(batch, is_possible)  # an invented venue may miss a shortlist that holds the whole real list
         self.ranker.pair_scale.measure(batch["pairs"][:: 1 + training.posts.height // 2000])
         self.ranker.post_scale.measure(batch["posts"])
         return batch
 
     def updated(self, data: Dataset) -> Self:
         encoder = self.tables.encoder.updated(data, self.config.reach)
-        return self.restore(self.config, replace(self.tables, encoder=encoder), self.weights())
+        return self.restore(
+            self.config,
+            replace(self.tables, encoder=encoder, rest=self.tables.rest.of(encoder.history)),
+            self.weights(),
+        )
+
+    def with_context(self, rows: Dataset, is_past: bool) -> Self:
+        model = copy(self)
+        model.context = Context.of(self.tables.encoder.history, rows, is_past)
+        return model
 
     def knows_users(self, posts: pl.DataFrame) -> np.ndarray:
-        return self.tables.encoder.history.visits.users.find(keys_of(posts["user_id"])) != NONE
+        if not self.context:
+            return self.tables.encoder.history.visits.users.find(keys_of(posts["user_id"])) != NONE
+        if posts.is_empty():
+            return np.zeros(0, bool)
+        query = Query.of(posts, self.tables.encoder.history, context=self.context)
+        start, end = user_windows(query, 2)[1].T
+        return end - start > ((query.in_record.own != NONE) & (not query.is_past))
+
+    def complete(
+        self, candidates: np.ndarray, probabilities: np.ndarray, top: int, allowed: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.tables.rest.spread(candidates, probabilities, top, allowed)
 
     def encode(self, posts: pl.DataFrame) -> Batch:
         return self.encode_within(posts, None)
 
     def encode_within(self, posts: pl.DataFrame, allowed: np.ndarray | None) -> Batch:
-        return concatenated([self.tables.encoder.encode(chunk, allowed) for chunk in posts.iter_slices(CHUNK)])
+        return concatenated(
+            [self.tables.encoder.encode(chunk, allowed, self.context) for chunk in posts.iter_slices(CHUNK)]
+        )
 
     def candidates(self, batch: Batch) -> np.ndarray:
         shortlists = batch["landmarks"]

@@ -5,6 +5,7 @@ nothing to go by. A few hundred invented posts settle that case, and real ones o
 """
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from geocnn.data.network import Network
 
 USERS = 60
 LOYALTY = 0.75  # share of a regular's posts that are from their venue
-COMMON_WORDS = 40
+COMMON_WORDS = 150
 
 
 def regulars(data: Dataset, random: np.random.Generator) -> Dataset:
@@ -46,7 +47,7 @@ def regulars(data: Dataset, random: np.random.Generator) -> Dataset:
     is_loyal = pl.Series(random.random(len(user)) < LOYALTY)
     posts = posts.with_columns(cells.zip_with(is_loyal, posts[name]).alias(name) for name, cells in at_venue.items())
     says_nothing = is_loyal | pl.Series(random.random(len(user)) < 0.6)
-    posts = posts.with_columns(text=_chatter(real["text"], len(user), random).zip_with(says_nothing, posts["text"]))
+    posts = posts.with_columns(text=chatter(real["text"], len(user), 14, random).zip_with(says_nothing, posts["text"]))
     return replace(data, posts=posts, landmarks=pl.concat([data.landmarks, venues], how="diagonal"), network=Network())
 
 
@@ -57,9 +58,11 @@ def _venues(landmarks: pl.DataFrame, random: np.random.Generator) -> pl.DataFram
     return pl.DataFrame({"lat": beside["lat"] + north, "lon": beside["lon"] + east})
 
 
-def _chatter(texts: pl.Series, count: int, random: np.random.Generator) -> pl.Series:
-    words = texts.head(5000).str.extract_all(r"\b\p{L}{1,4}\b").explode(empty_as_null=False).drop_nulls()
+def chatter(texts: pl.Series, count: int, longest: int, random: np.random.Generator) -> pl.Series:
+    """`count` texts of the commonest short words of `texts`, which say nothing of a place. Some are empty."""
+    words = texts.head(5000).str.extract_all(r"\b\p{Ll}{1,7}\b|[!.?]").explode(empty_as_null=False).drop_nulls()
     counts = words.alias("word").value_counts().sort("count", "word", descending=True)
     common = counts["word"].head(COMMON_WORDS).to_list() or [""]
-    lengths = random.integers(1, 15, count) * (random.random(count) < 0.6)
-    return pl.Series([" ".join(random.choice(common, length)) for length in lengths])
+    lengths = random.integers(1, longest + 1, count) * (random.random(count) < 0.7)
+    drawn = iter(random.choice(common, lengths.sum()).tolist())
+    return pl.Series([" ".join(islice(drawn, length)) for length in lengths], dtype=pl.String)

@@ -5,12 +5,17 @@ from typing import TypedDict, get_type_hints
 from geocnn.models.fusion.evidence.base import EvidenceSource
 from geocnn.models.fusion.evidence.cnn import CnnEvidence
 from geocnn.models.fusion.evidence.crowd import Crowd
+from geocnn.models.fusion.evidence.mentions import MentionEvidence
 from geocnn.models.fusion.evidence.names import NameEvidence
 from geocnn.models.fusion.evidence.neighbours import Neighbours
 from geocnn.models.fusion.evidence.network import NetworkEvidence
 from geocnn.models.fusion.evidence.ngrams import NgramEvidence
 from geocnn.models.fusion.evidence.own_visits import UserHistory
+from geocnn.models.fusion.evidence.previous import PreviousVisit
 from geocnn.models.fusion.evidence.prior import Prior
+from geocnn.models.fusion.evidence.regions import RegionEvidence
+from geocnn.models.fusion.evidence.related import RelatedPlaces
+from geocnn.models.fusion.evidence.stream import Stream
 
 
 class Sources(TypedDict, total=False):
@@ -19,9 +24,14 @@ class Sources(TypedDict, total=False):
     prior: Prior
     ngrams: NgramEvidence
     cnn: CnnEvidence
+    mentions: MentionEvidence
     names: NameEvidence
+    regions: RegionEvidence
     own_visits: UserHistory
+    previous: PreviousVisit
+    related: RelatedPlaces
     crowd: Crowd
+    stream: Stream
     network: NetworkEvidence
     neighbours: Neighbours
 

@@ -1,7 +1,7 @@
 """What every evidence source provides."""
 
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -20,6 +20,8 @@ class EvidenceSource(ABC):
     A saved run relies on what each vote's and feature's name means. To compute one differently, give it a new name.
     """
 
+    needs_posts: ClassVar[bool] = True  # if not, it also serves a run that has only a list
+
     @classmethod
     def fit(cls, data: Dataset, history: History, config: Config) -> Self:
         """Learn from the train rows, of which `history` was made. By default, the history is all that is needed."""
@@ -29,12 +31,12 @@ class EvidenceSource(ABC):
         """Finish `fit`, for a source that holds a neural model."""
         return self
 
-    def refit(self, holdout: Holdout) -> Self:
-        """As it would be had it seen only the holdout's known rows."""
+    def refit(self, holdout: Holdout, history: History) -> Self:
+        """As it would be had it seen only the holdout's known rows, of which `history` was made."""
         return self
 
-    def update(self, data: Dataset) -> Self:
-        """With new posts and landmarks, and no training."""
+    def update(self, data: Dataset, history: History) -> Self:
+        """With new posts and landmarks, which `history` already has, and no training."""
         return self
 
     def candidates(self, query: Query) -> Votes:

@@ -39,7 +39,7 @@ class CnnEvidence(EvidenceSource):
         fit(cnn := Cnn.prepare(self.config, data), data)
         return replace(self, tables=cnn.tables, weights=cnn.weights())
 
-    def refit(self, holdout: Holdout) -> Self:
+    def refit(self, holdout: Holdout, history: History) -> Self:
         return self.trained(holdout.past, holdout.training.fit)
 
     def candidates(self, query: Query) -> Votes:

@@ -22,6 +22,8 @@ from geocnn.text.tokens import tokenize
 
 @dataclass(frozen=True, eq=False)
 class NameEvidence(EvidenceSource):
+    needs_posts = False
+
     names: NameIndex
     categories: NameIndex  # the distinct ones
     category: np.ndarray  # [landmark]: a number of `categories`
@@ -32,7 +34,7 @@ class NameEvidence(EvidenceSource):
     def fit(cls, data: Dataset, history: History, config: Config) -> Self:
         return cls(**_indexes(data.landmarks))
 
-    def update(self, data: Dataset) -> Self:
+    def update(self, data: Dataset, history: History) -> Self:
         return replace(self, **_indexes(data.landmarks))
 
     def candidates(self, query: Query) -> Votes:

@@ -43,7 +43,7 @@ class NgramEvidence(EvidenceSource):
         matrix, labels = vectorizer.encode_all(posts), posts["landmark"].to_numpy()
         return cls(vectorizer, **_learn(vectorizer, matrix, labels, np.arange(posts.height), config.svm_c))
 
-    def refit(self, holdout: Holdout) -> Self:
+    def refit(self, holdout: Holdout, history: History) -> Self:
         """A few small landmarks are left out, to be known by their visits alone, as are those that `update` adds."""
         training, labels = holdout.training, holdout.training.posts["landmark"].to_numpy()
         landmarks, sizes = np.unique(labels, return_counts=True)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,21 +10,10 @@ from geocnn.kernels.compiler import inline_kernel, kernel
 from geocnn.kernels.ragged import Ragged
 from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
-from geocnn.models.fusion.history import History
 from geocnn.models.fusion.query import Query
 from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.user_visits import UNKNOWN_GAP_S, gap_between, user_windows
 from geocnn.models.fusion.visits import SPANS
-
-UNKNOWN_GAP_S = np.float32(3650 * DAY)  # between two times of which one is missing
-
-
-class UserVisits(NamedTuple):
-    """The visits, grouped by user and then in order of time. Kernels take it as a plain tuple."""
-
-    offsets: np.ndarray  # [user]: where their visits start
-    number: np.ndarray  # [visit]: its row in `Visits`
-    place: np.ndarray
-    time: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +29,9 @@ class UserHistory(EvidenceSource):
     def candidates(self, query: Query) -> Votes:
         def votes() -> Sparse:
             landmarks, fading = query.history.visits.landmarks, np.array(self.fading, np.float32)
-            offsets, places, weights = _votes(*query.once(self._windows), float(self.lasting), fading, landmarks)
+            offsets, places, weights = weighted_visits(
+                *query.once(self._windows), float(self.lasting), fading, landmarks
+            )
             return Sparse(Ragged(places, offsets), weights, landmarks).shares(self.vote_damping)
 
         return {"visited": votes}
@@ -60,44 +50,11 @@ class UserHistory(EvidenceSource):
         return found
 
     def _windows(self, query: Query) -> tuple[tuple, np.ndarray, np.ndarray, np.ndarray]:
-        """The first arguments of both kernels: the visits, and each post's range of them, time and own visit."""
-        visits, asked = query.history.once(by_user), query.visits
-        return (
-            tuple(visits),
-            _windows(visits.offsets, visits.time, asked.user, asked.time, self.window),
-            asked.time,
-            asked.own,
-        )
-
-
-def by_user(history: History) -> UserVisits:
-    visits = history.visits
-    signed = np.flatnonzero(visits.user >= 0)
-    rows = Ragged.grouped(signed, visits.user[signed], len(visits.users))
-    return UserVisits(rows.offsets, rows.values, visits.place[rows.values], visits.time[rows.values])
+        return user_windows(query, self.window)
 
 
 @kernel
-def _windows(offsets: np.ndarray, when: np.ndarray, users: np.ndarray, times: np.ndarray, most: int) -> np.ndarray:
-    """[post, 2]: the start and end of the `most` visits of its user that are nearest in time."""
-    windows = np.zeros((len(users), 2), np.int64)
-    for post, user in enumerate(users):
-        if user >= 0:
-            start, end = offsets[user], offsets[user + 1]
-            if end - start > most:
-                middle = end if times[post] == NO_TIME else start + np.searchsorted(when[start:end], times[post])
-                start = max(start, min(middle - most // 2, end - most))
-            windows[post, 0], windows[post, 1] = start, min(end, start + most)
-    return windows
-
-
-@inline_kernel
-def _gap(one: int, other: int) -> np.float32:
-    return UNKNOWN_GAP_S if (one == NO_TIME) | (other == NO_TIME) else np.float32(abs(one - other))
-
-
-@kernel
-def _votes(
+def weighted_visits(
     visits: tuple,
     windows: np.ndarray,
     times: np.ndarray,
@@ -117,7 +74,7 @@ def _votes(
             if numbers[visit] != own[post] and place >= 0:
                 columns[count] = place
                 count += sums[place] == 0  # so a place is listed once
-                gap, vote = _gap(when[visit], times[post]), np.float32(lasting)
+                gap, vote = gap_between(when[visit], times[post]), np.float32(lasting)
                 for part in range(len(fading)):
                     vote += fading[part, 0] * fading[part, 1] / (fading[part, 1] + gap)
                 sums[place] += vote
@@ -177,7 +134,7 @@ def _weigh(when: np.ndarray, time: int, rates: np.ndarray, weights: np.ndarray, 
     """Fill in each visit's gap to the post, and its weights [way, visit] below the first row, which stays 1."""
     one, spans = np.float32(1), len(rates) - 1
     for at in range(len(when)):
-        gaps[at] = _gap(when[at], time)
+        gaps[at] = gap_between(when[at], time)
     for span in range(spans):
         for at in range(len(when)):
             weights[1 + span, at] = one / (one + gaps[at] * rates[span]) ** 2

@@ -12,12 +12,14 @@ from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.shortlist import Features, Shortlist, Votes, shortlist_size
 from geocnn.sentinels import ELSEWHERE
 
 
 @dataclass(frozen=True, eq=False)
 class Prior(EvidenceSource):
+    needs_posts = False
+
     count: int  # landmarks that get a vote
     vote: float = 0.3
     recent_s: float = 10 * DAY  # over which a visit's weight fades
@@ -25,7 +27,7 @@ class Prior(EvidenceSource):
 
     @classmethod
     def fit(cls, data: Dataset, history: History, config: Config) -> Self:
-        return cls(config.shortlist)
+        return cls(shortlist_size(config, history))
 
     def candidates(self, query: Query) -> Votes:
         return {"popular": lambda: self._most_popular(query)}

@@ -1,0 +1,149 @@
+"""The user's previous visit: its age, the distance from it, and what usually follows it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from geocnn.config import Config
+from geocnn.data.dataset import Dataset
+from geocnn.data.fields import DAY, HOUR, NO_TIME
+from geocnn.kernels.compiler import kernel
+from geocnn.kernels.hashing import KeyIndex, keys_of
+from geocnn.kernels.sparse import Sparse
+from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
+from geocnn.models.fusion.history import History
+from geocnn.models.fusion.holdouts import Holdout
+from geocnn.models.fusion.query import Query
+from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.user_visits import UNKNOWN_GAP_S, by_user, gap_between, user_windows
+from geocnn.sentinels import ELSEWHERE, NONE
+
+FAR_M = 100_000  # stands for an unknown distance
+FOLLOWS_WITHIN_S = DAY
+
+
+@dataclass(frozen=True, eq=False)
+class PreviousVisit(EvidenceSource):
+    category: np.ndarray  # [place]: a number; 0 for none
+    follows: Sparse  # [landmark, landmark]: anybody's moves in the train rows; one more row, that of NONE, is empty
+    category_follows: np.ndarray  # [category, category]: the log of how much oftener than by chance
+    categories: KeyIndex
+    window: int = 512  # as that of the user's history
+
+    @classmethod
+    def fit(cls, data: Dataset, history: History, config: Config) -> Self:
+        categories = KeyIndex.of(keys_of(data.landmarks["category"]), most=500)
+        category = _category_of(data, categories)
+        return cls(category, categories=categories, **_moves(history, category, len(categories) + 1))
+
+    def refit(self, holdout: Holdout, history: History) -> Self:
+        return replace(self, **_moves(history, self.category, len(self.categories) + 1))
+
+    def update(self, data: Dataset, history: History) -> Self:
+        return replace(self, category=_category_of(data, self.categories))
+
+    def candidates(self, query: Query) -> Votes:
+        return {"follows": lambda: query.once(self._followers).shares(2)}
+
+    def features(self, query: Query, shortlist: Shortlist) -> Features:
+        places, xyz, (place, age) = shortlist.places, query.history.graph.venue_xyz, query.once(self._previous)
+        counts = _habits(*query.once(self._windows), place, self.category, places)
+        followers = query.once(self._followers)
+        is_known = (place >= 0)[:, None] & (places >= 0)
+        apart = xyz.take(places, axis=0, mode="clip") - xyz.take(place, axis=0, mode="clip")[:, None]
+        metres = np.where(is_known, np.sqrt(np.einsum("psx,psx->ps", apart, apart)), np.float32(FAR_M))
+        log_metres, followed = np.log(metres + 50), followers.at(places)
+        return {
+            "is_there": lambda: places == place[:, None],
+            "log_metres": lambda: log_metres,
+            "near_and_recent": lambda: 1 / (1 + metres / 500) / (1 + age[:, None] / (2 * HOUR)),
+            "log_follows": lambda: log_above(followed, 0.1),
+            "share_follows": lambda: followed / (followers.totals()[:, None] + 2),
+            "category_follows": lambda: self.category_follows[self.category[place][:, None], self.category[places]],
+            "log_own_follows": lambda: log_above(counts[0], 0.1),
+            "share_own_follows": lambda: counts[0] / (counts[0].sum(axis=1, keepdims=True) + 1),
+            "log_own_follows_category": lambda: log_above(counts[1], 0.1),
+            "log_own_category": lambda: log_above(counts[2], 0.1),
+            "log_own_latest": lambda: log_above(counts[3], 0.01),
+            "log_age": lambda: np.log(age + 60),
+        }
+
+    def _windows(self, query: Query) -> tuple:
+        return user_windows(query, self.window)
+
+    def _previous(self, query: Query) -> tuple[np.ndarray, np.ndarray]:
+        return _previous(*query.once(self._windows))
+
+    def _followers(self, query: Query) -> Sparse:
+        place = query.once(self._previous)[0]
+        return self.follows[np.where((place >= 0) & (place < len(self.follows)), place, NONE)]
+
+
+def _category_of(data: Dataset, categories: KeyIndex) -> np.ndarray:
+    return np.pad(categories.find(keys_of(data.landmarks["category"])) + 1, (0, -ELSEWHERE))
+
+
+def _moves(history: History, category: np.ndarray, categories: int) -> dict[str, Any]:
+    """Count the users' steps from one visit to their next."""
+    visits, landmarks = history.once(by_user), history.visits.landmarks
+    user = history.visits.user[visits.number]
+    is_move = (user[1:] == user[:-1]) & (visits.time[:-1] != NO_TIME) & (np.diff(visits.time) < FOLLOWS_WITHIN_S)
+    source, target = visits.place[:-1][is_move], visits.place[1:][is_move]
+    counts = np.zeros((categories, categories), np.float32)
+    np.add.at(counts, (category[source], category[target]), 1)
+    by_chance = counts.sum(axis=1, keepdims=True) * counts.sum(axis=0) / (counts.sum() + 1)
+    return {
+        "follows": Sparse.of_pairs(source, target, (landmarks + 1, landmarks)),
+        "category_follows": np.log((counts + 1) / (by_chance + 1)),
+    }
+
+
+@kernel
+def _previous(visits: tuple, windows: np.ndarray, times: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[post]: the place of the user's last visit before it, or NONE, and the seconds since."""
+    _, numbers, places, when = visits
+    place, age = np.full(len(times), NONE, np.int32), np.full(len(times), UNKNOWN_GAP_S)
+    for post in range(len(times)):
+        for visit in range(windows[post, 1] - 1, windows[post, 0] - 1, -1):
+            if when[visit] != NO_TIME and when[visit] < times[post] and numbers[visit] != own[post]:
+                place[post], age[post] = places[visit], gap_between(when[visit], times[post])
+                break
+    return place, age
+
+
+@kernel
+def _habits(
+    visits: tuple,
+    windows: np.ndarray,
+    times: np.ndarray,
+    own: np.ndarray,
+    previous: np.ndarray,
+    category: np.ndarray,
+    wanted: np.ndarray,
+) -> np.ndarray:
+    """[4, post, slot]: the user's visits to a place straight after `previous`, and after its category; their visits
+    to the place's category; and their earlier visits to the place, each later visit fading them by a tenth."""
+    _, numbers, places, when = visits
+    counts, by_place = np.zeros((4, *wanted.shape), np.float32), np.zeros((len(category), 3), np.float32)
+    by_category = np.zeros(category.max() + 1, np.float32)
+    for post in range(len(times)):
+        after, weight = NONE, np.float32(1)
+        for visit in range(windows[post, 1] - 1, windows[post, 0] - 1, -1):
+            if numbers[visit] != own[post]:
+                place = places[visit]
+                by_category[category[place]] += category[place] > 0
+                if after != NONE and previous[post] != NONE:
+                    by_place[after, 0] += place == previous[post]
+                    by_place[after, 1] += category[place] == category[previous[post]] and category[place] > 0
+                if when[visit] < times[post] and weight > 1e-4:
+                    by_place[place, 2] += weight
+                    weight *= np.float32(0.9)
+                after = place
+        for slot in range(wanted.shape[1] if after != NONE else 0):
+            place = wanted[post, slot]
+            counts[0, post, slot], counts[1, post, slot] = by_place[place, 0], by_place[place, 1]
+            counts[2, post, slot], counts[3, post, slot] = by_category[category[place]], by_place[place, 2]
+        for visit in range(windows[post, 0], windows[post, 1]):
+            by_place[places[visit]], by_category[category[places[visit]]] = 0, 0
+    return counts

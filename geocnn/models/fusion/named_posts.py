@@ -1,0 +1,73 @@
+"""Invented posts that mention a listed name: fusion's prior belief that a post which names a place is from there.
+
+Most landmarks have no train post, so real posts alone would teach the ranker that such a landmark is never right.
+"""
+
+import numpy as np
+import polars as pl
+
+from geocnn.data.dataset import Dataset
+from geocnn.data.gazetteer import WHOLE_NAME, phrases_of
+from geocnn.io.schema import EXTRA
+from geocnn.models.fusion.regulars import chatter
+from geocnn.sentinels import ELSEWHERE
+
+POSTS = 2000
+WHOLE_SHARE = 0.6  # of them have a whole name
+MISSPELT, TAGGED, LOWER_CASE, BARE = 0.1, 0.2, 0.15, 0.5  # shares; a bare post has no field but its text
+FILLER = "we are here at last what a day to be in for with my friends so good to see"  # for want of real posts
+
+
+def named_posts(data: Dataset, random: np.random.Generator) -> pl.DataFrame:
+    """Posts with a `landmark`, and the key of their `phrase`.
+
+    Each is at the landmark that it names as often as the gazetteer believes. Otherwise it is where some real post is
+    or, if there are none, ELSEWHERE; so are as many posts again that name nothing.
+    """
+    real, phrases = data.with_targets, phrases_of(data.landmarks)[0].filter(pl.col("share") > 0)
+    carriers = real if real.height else _stand_in(real)
+    posts = carriers[random.integers(carriers.height, size=2 * POSTS)]
+    before, after = (chatter(carriers["text"], posts.height, longest, random) for longest in (8, 5))
+    is_bare = pl.Series(random.random(posts.height) < BARE)
+    fields = pl.col("user_id", "created_at", "source", "user_location", "has_media", f"^{EXTRA}.*$")
+    posts = posts.with_columns(
+        pl.when(~is_bare).then(fields).name.keep(),
+        id="invented post " + pl.Series(range(posts.height)).cast(pl.String),
+        text=before + " " + after,
+        phrase=pl.lit(0, pl.UInt64),
+    )
+    nameless = posts.tail(0 if real.height else POSTS)
+    if phrases.is_empty():
+        return nameless
+
+    chosen = phrases[random.choice(phrases.height, POSTS, p=_sampling(phrases))]
+    written = pl.Series([_as_typed(phrase, random) for phrase in chosen["written"]])
+    is_true = pl.Series(random.random(POSTS) < chosen["chance"].to_numpy())
+    named = posts.head(POSTS).with_columns(
+        text=before.head(POSTS) + " " + written + " " + after.head(POSTS),
+        landmark=chosen["landmark"].zip_with(is_true, posts["landmark"].head(POSTS)),
+        phrase=chosen["key"],
+    )
+    return pl.concat([named, nameless])
+
+
+def _stand_in(posts: pl.DataFrame) -> pl.DataFrame:
+    return posts.clear(1).with_columns(text=pl.lit(FILLER), landmark=pl.lit(ELSEWHERE, pl.Int64))
+
+
+def _sampling(phrases: pl.DataFrame) -> np.ndarray:
+    """Whole names get WHOLE_SHARE of the draws. A phrase of several landmarks goes to each by its share."""
+    is_whole, share = phrases["chance"].to_numpy() >= WHOLE_NAME, (phrases["share"] / phrases["chance"]).to_numpy()
+    weights = sum(
+        part * share * kind / max((share * kind).sum(), 1e-9)
+        for kind, part in ((is_whole, WHOLE_SHARE), (~is_whole, 1 - WHOLE_SHARE))
+    )
+    return weights / np.sum(weights)
+
+
+def _as_typed(phrase: str, random: np.random.Generator) -> str:
+    misspelt, tagged, lower = random.random(3) < (MISSPELT, TAGGED, LOWER_CASE)
+    if misspelt and len(phrase) > 7:
+        at = random.integers(1, len(phrase) - 1)
+        phrase = phrase[:at] + phrase[at + 1 :]
+    return "@ " * int(tagged) + (phrase.lower() if lower and not phrase.isupper() else phrase)
