@@ -10,7 +10,7 @@ from geocnn.kernels.hashing import strings_of
 from geocnn.kernels.ragged import Ragged
 from geocnn.kernels.sparse import Sparse
 from geocnn.text.normalize import plain_words
-from geocnn.text.phrases import CONNECTORS, END, IN_CAPITALS, START, Matches, PhraseIndex, Words
+from geocnn.text.phrases import CAPITALS, CONNECTORS, END, IN_CAPITALS, START, Matches, PhraseIndex, Words
 
 LONGEST = 24  # words of a phrase
 MOST_SHARING = 6  # landmarks; a part of more names than that means none of them
@@ -18,6 +18,8 @@ DIVIDERS = r"\s[-–—/]\s|[():;*|]|,\s"  # between the pieces of a name, as in
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Hangul}]"
 # The chance that a post with such a phrase is at the landmark, before any post has been seen.
 WHOLE_NAME, PIECE, INITIALS, CATEGORY = 0.97, 0.8, 0.7, 0.65
+LOWER_CASE, LONG_WORD = 0.5, 10  # what is left of it for a lone word in lower case, of fewer letters than that
+SHORT_LIST = 1000  # names; in a longer list, more everyday words are part of one by chance
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,12 @@ class Gazetteer:
 
 
 def sureness(matches: Matches, words: Words) -> np.ndarray:
-    """[match]: 1, or less if it was misspelt. A lone short word that is nearly a name is mostly another word."""
-    letters = (words.facts[matches.first, END] - words.facts[matches.first, START]).astype(np.float32)
-    alone = np.clip((letters - 3) / 6, 0, 0.9)
-    return np.where(matches.words > 1, np.float32(0.9), alone) ** matches.typos.astype(np.float32)
+    """[match]: 1, or less if it may well be something else: a misspelling, or a lone word in lower case."""
+    first = words.facts[matches.first]
+    letters, is_alone = (first[:, END] - first[:, START]).astype(np.float32), matches.words == 1
+    per_typo = np.where(is_alone, np.clip((letters - 3) / 4, 0, 0.9), np.float32(0.9))
+    is_plain = is_alone & (first[:, CAPITALS] == 0) & (letters < LONG_WORD)
+    return per_typo ** matches.typos.astype(np.float32) * np.where(is_plain, np.float32(LOWER_CASE), np.float32(1))
 
 
 def phrases_of(landmarks: pl.DataFrame) -> tuple[pl.DataFrame, Words]:
@@ -99,7 +103,8 @@ def _parts(names: pl.DataFrame, words: Words) -> pl.DataFrame:
     # A character of a script without spaces says about half as much as a word.
     size = (last - first + 1) - written.str.count_matches(UNSPACED).to_numpy() / 2
     is_distinct = written.str.contains(rf"\p{{L}}{{3}}|{UNSPACED}.+{UNSPACED}").to_numpy()
-    partly = np.where(size >= 2, 0.65 + 0.3 * cover, 0.1 + 0.75 * cover) * is_distinct
+    rare = min(1, SHORT_LIST / max(1, names.height))
+    partly = np.where(size >= 2, (0.65 + 0.3 * cover) * rare**0.25, (0.1 + 0.75 * cover) * rare**0.6) * is_distinct
     whole = names["chance"].to_numpy()[name] * np.where(written.str.len_bytes().to_numpy() < 3, 0.3, 1)
     return spans.select(
         "key",

@@ -11,6 +11,7 @@ import numpy as np
 
 THRESHOLDS = 1 - np.geomspace(0.5, 0.0005, 80)  # from one half, so that no answer is likelier wrong than right
 Z = 1.645  # a one-sided 95% bound
+LUCK = 0.0005  # share of the posts that is added as misses: a very few sure answers may be right by a fluke
 MOST_ROWS = 200_000
 
 
@@ -69,7 +70,7 @@ class HeldOut:
 
         answered, hits = totals(None), totals(right)
         count = answered.sum(axis=1).clip(1)
-        bound = _wilson(hits.sum(axis=1) / count, _effective_count(answered, hits))
+        bound = _wilson(hits.sum(axis=1) / (count + LUCK * len(right)), _effective_count(answered, hits))
         claimed = totals(confidence).sum(axis=1) / count  # luckier than the model expects is not to be counted on
         # The least sure of the answers must themselves have been right more often than not.
         bands = ((confidence >= low) & (confidence < low + 0.1) for low in THRESHOLDS)

@@ -31,7 +31,7 @@ CONTEXTS = {
     ("user", 0): [(False, 0.3), (False, 0.0)],
     ("user", 1): [(True, 0.3)],
 }
-CONTEXT_SHARE = 0.6  # of a holdout's posts, for each of its contexts
+CONTEXT_POSTS = 24_000  # shown with a context that has every geotag; with fewer geotags, a quarter as many
 TUNING_POSTS = 2000  # of each way and context, from which the shortlist's weights are learned
 
 
@@ -82,9 +82,9 @@ def _cases(encoder: Encoder, holdout: Holdout) -> Iterator[tuple[pl.DataFrame, C
         is_tagged = pl.Series(training.random.random(rows.height) < tagged)
         status = pl.when(is_tagged).then("label_status").otherwise(pl.lit(NO_POINT, STATUSES))
         rows = rows.with_columns(pl.when(is_tagged).then("landmark"), label_status=status)
-        asked = held.with_columns(key=post_keys(held)).sample(
-            int(np.ceil(CONTEXT_SHARE * held.height)), seed=int(is_past)
-        )
+        most = CONTEXT_POSTS if tagged == 1 else min(CONTEXT_POSTS // 4, rows.height // 2 + 1)
+        asked = training.posts[holdout.hidden[:most] if is_past else holdout.hidden[-most:]]
+        asked = asked.with_columns(key=post_keys(asked))
         yield asked, Context.of(encoder.history, replace(training.data, posts=rows), is_past)
 
 

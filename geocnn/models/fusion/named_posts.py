@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from geocnn.data.dataset import Dataset
-from geocnn.data.gazetteer import WHOLE_NAME, phrases_of
+from geocnn.data.gazetteer import LONG_WORD, LOWER_CASE, WHOLE_NAME, phrases_of
 from geocnn.io.schema import EXTRA
 from geocnn.models.fusion.regulars import chatter
 from geocnn.sentinels import ELSEWHERE
 
 POSTS = 2000
 WHOLE_SHARE = 0.6  # of them have a whole name
-MISSPELT, TAGGED, LOWER_CASE, BARE = 0.1, 0.2, 0.15, 0.5  # shares; a bare post has no field but its text
+MISSPELT, TAGGED, LOWERED, BARE = 0.1, 0.2, 0.15, 0.5  # shares; a bare post has no field but its text
 FILLER = "we are here at last what a day to be in for with my friends so good to see"  # for want of real posts
 
 
@@ -36,19 +36,19 @@ def named_posts(data: Dataset, random: np.random.Generator) -> pl.DataFrame:
         text=before + " " + after,
         phrase=pl.lit(0, pl.UInt64),
     )
-    nameless = posts.tail(0 if real.height else POSTS)
     if phrases.is_empty():
-        return nameless
+        return posts.clear()
 
     chosen = phrases[random.choice(phrases.height, POSTS, p=_sampling(phrases))]
     written = pl.Series([_as_typed(phrase, random) for phrase in chosen["written"]])
-    is_true = pl.Series(random.random(POSTS) < chosen["chance"].to_numpy())
+    is_plain = written.str.contains(rf"^(@ )?[a-z]{{1,{LONG_WORD - 1}}}$").to_numpy()
+    is_true = pl.Series(random.random(POSTS) < chosen["chance"].to_numpy() * np.where(is_plain, LOWER_CASE, 1))
     named = posts.head(POSTS).with_columns(
         text=before.head(POSTS) + " " + written + " " + after.head(POSTS),
         landmark=chosen["landmark"].zip_with(is_true, posts["landmark"].head(POSTS)),
         phrase=chosen["key"],
     )
-    return pl.concat([named, nameless])
+    return pl.concat([named, posts.tail(0 if real.height else POSTS)])
 
 
 def _stand_in(posts: pl.DataFrame) -> pl.DataFrame:
@@ -66,7 +66,7 @@ def _sampling(phrases: pl.DataFrame) -> np.ndarray:
 
 
 def _as_typed(phrase: str, random: np.random.Generator) -> str:
-    misspelt, tagged, lower = random.random(3) < (MISSPELT, TAGGED, LOWER_CASE)
+    misspelt, tagged, lower = random.random(3) < (MISSPELT, TAGGED, LOWERED)
     if misspelt and len(phrase) > 7:
         at = random.integers(1, len(phrase) - 1)
         phrase = phrase[:at] + phrase[at + 1 :]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import linear, pad
 
 from geocnn.kernels.pair_scores import pair_scores
 
@@ -46,22 +46,21 @@ class Ranker(nn.Module):
 
         The last slot given is ELSEWHERE, and the logit after it is that of REST.
         """
-        of_post = self.of_post(self.post_scale(posts))
-        score = self._fused if of_post.is_cpu and not torch.is_grad_enabled() else self._layer_by_layer
-        of_slots, off_list = score(pairs, of_post)
+        # Standardising is linear, so it folds into the first layer, and the many pairs are read only once.
+        first = self.of_pair.weight * self.pair_scale.scale
+        first_bias = self.of_post(self.post_scale(posts)) + self.of_pair(-self.pair_scale.mean * self.pair_scale.scale)
+        score = self._fused if first.is_cpu and not torch.is_grad_enabled() else self._layer_by_layer
+        of_slots, off_list = score(pairs, first, first_bias)
         return pad(of_slots, (0, 1)) + pad(off_list, (of_slots.shape[1] - 1, 0))
 
-    def _layer_by_layer(self, pairs: Tensor, of_post: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.of_pair(self.pair_scale(pairs)).add_(of_post[:, None]).relu_()
-        of_slots = self.score(self.middle(hidden).relu_())[..., 0]
+    def _layer_by_layer(self, pairs: Tensor, first: Tensor, first_bias: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = (linear(pairs, first) + first_bias[:, None]).relu_()
+        of_slots = self.score(self.middle(hidden.flatten(0, 1)).relu_()).view(pairs.shape[:2])
         return of_slots, self.off_list(torch.cat([hidden[:, -1], hidden.mean(dim=1)], dim=1))
 
-    def _fused(self, pairs: Tensor, of_post: Tensor) -> tuple[Tensor, Tensor]:
+    def _fused(self, pairs: Tensor, first: Tensor, first_bias: Tensor) -> tuple[Tensor, Tensor]:
         """The same layers in one kernel, without which fusion takes 1.13 times as long."""
-        # Standardising is linear, so it folds into the first layer.
-        first = self.of_pair.weight * self.pair_scale.scale
-        first_bias = of_post + self.of_pair(-self.pair_scale.mean * self.pair_scale.scale)
-        # `off_list` is linear too, so its two halves ride along as four more rows of the second layer.
+        # `off_list` is linear, so its two halves ride along as four more rows of the second layer.
         second = torch.cat([self.middle.weight, *self.off_list.weight.chunk(2, dim=1)])
         second_bias = pad(self.middle.bias, (0, 4))
         inputs = pairs.permute(2, 0, 1).contiguous(), first_bias, first, second, second_bias, self.score.weight[0]

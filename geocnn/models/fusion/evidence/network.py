@@ -25,9 +25,14 @@ class NetworkEvidence(EvidenceSource):
 
     @classmethod
     def fit(cls, data: Dataset, history: History, config: Config) -> Self:
-        # Where posts stand in for tips, the text path only repeats the n-grams.
-        groups = [group for group in config.features if not (group == "text_path" and history.graph.posts_are_tips)]
-        return cls(usable(history.graph, groups), config.log_counts, config.geo_epsilon)
+        # The user's check-ins are in their history, and where posts stand in for tips, so are those and their words.
+        repeated = ["checkin", *(["anchor>tip", "tip_word"] if history.graph.posts_are_tips else [])]
+        paths = [
+            path
+            for path in usable(history.graph, config.features)
+            if str(path) not in repeated or "own_visits" not in config.evidence
+        ]
+        return cls(paths, config.log_counts, config.geo_epsilon)
 
     def candidates(self, query: Query) -> Votes:
         walks = query.once(self._walks)

@@ -8,7 +8,7 @@ import numpy as np
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
 from geocnn.data.fields import DAY, HOUR, NO_TIME
-from geocnn.kernels.compiler import kernel
+from geocnn.kernels.compiler import inline_kernel, kernel
 from geocnn.kernels.hashing import KeyIndex, keys_of
 from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
@@ -66,6 +66,8 @@ class PreviousVisit(EvidenceSource):
             "log_own_follows_category": lambda: log_above(counts[1], 0.1),
             "log_own_category": lambda: log_above(counts[2], 0.1),
             "log_own_latest": lambda: log_above(counts[3], 0.01),
+            "log_own_routine": lambda: log_above(counts[4], 0.02),
+            "share_own_routine": lambda: counts[4] / (counts[4].sum(axis=1, keepdims=True) + 0.3),
             "log_age": lambda: np.log(age + 60),
         }
 
@@ -122,10 +124,13 @@ def _habits(
     category: np.ndarray,
     wanted: np.ndarray,
 ) -> np.ndarray:
-    """[4, post, slot]: the user's visits to a place straight after `previous`, and after its category; their visits
-    to the place's category; and their earlier visits to the place, each later visit fading them by a tenth."""
+    """[5, post, slot]: five counts of the user's visits.
+
+    Those to the place straight after `previous`, and straight after its category; those to the place's category;
+    earlier ones to the place, fading with each visit since; and those of late weeks at this time of day.
+    """
     _, numbers, places, when = visits
-    counts, by_place = np.zeros((4, *wanted.shape), np.float32), np.zeros((len(category), 3), np.float32)
+    counts, by_place = np.zeros((5, *wanted.shape), np.float32), np.zeros((len(category), 4), np.float32)
     by_category = np.zeros(category.max() + 1, np.float32)
     for post in range(len(times)):
         after, weight = NONE, np.float32(1)
@@ -139,11 +144,23 @@ def _habits(
                 if when[visit] < times[post] and weight > 1e-4:
                     by_place[place, 2] += weight
                     weight *= np.float32(0.9)
+                by_place[place, 3] += _routine(when[visit], times[post])
                 after = place
         for slot in range(wanted.shape[1] if after != NONE else 0):
             place = wanted[post, slot]
             counts[0, post, slot], counts[1, post, slot] = by_place[place, 0], by_place[place, 1]
             counts[2, post, slot], counts[3, post, slot] = by_category[category[place]], by_place[place, 2]
+            counts[4, post, slot] = by_place[place, 3]
         for visit in range(windows[post, 0], windows[post, 1]):
             by_place[places[visit]], by_category[category[places[visit]]] = 0, 0
     return counts
+
+
+@inline_kernel
+def _routine(one: int, other: int) -> float:
+    """How alike two times are: within about an hour on the clock, and a month or so apart at most."""
+    if one == NO_TIME or other == NO_TIME:
+        return 0.0
+    days = abs(one - other) / DAY
+    hours = (days - np.rint(days)) * 24
+    return 1 / ((1 + hours * hours) * (1 + (days / 30) ** 2))
