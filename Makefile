@@ -14,7 +14,7 @@ demo: $(READY)
 	$(BIN)/python evaluate.py runs/demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

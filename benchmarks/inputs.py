@@ -18,11 +18,9 @@ GLOVE = {"words": 1_193_514, "dimensions": 200}
 
 def city_settings(folder):
     """The settings that read a folder of posts.csv, landmarks.csv and any tables of the network."""
-    paths = {
-        name: Path(folder, f"{name}.csv")
-        for name in ("posts", "landmarks", "checkins", "tips", "friends", "mayors", "anchors")
-    }
-    return {name: str(path) for name, path in paths.items() if path.exists()}
+    names = ("posts", "landmarks", "checkins", "tips", "friends", "mayors", "anchors")
+    paths = [(name, Path(folder, name + suffix)) for name in names for suffix in (".csv.gz", ".csv")]
+    return {name: str(path) for name, path in paths if path.exists()}
 
 
 def generated(folder, sizes, network=False):

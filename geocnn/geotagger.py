@@ -104,8 +104,8 @@ class Geotagger:
         """The `top` landmarks for each post: id, rank, landmark_id, name, lat, lon, probability.
 
         `posts` is a string, a list of strings or of records, or a DataFrame, whose own index comes back as a
-        column. `keep` names input columns to copy. `options` are those of `geocnn predict`: precision, explain, context,
-        chain, category, area, column, date_order, posts_timezone and skip_bad.
+        column. `keep` names input columns to copy. `options` are those of `geocnn predict`: precision, explain,
+        context, chain, category, area, column, date_order, posts_timezone and skip_bad.
         """
         reading, asked = split_settings(options | {"top": top}, ReadOptions, PredictOptions)
         index = _index_of(posts)

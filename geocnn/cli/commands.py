@@ -115,9 +115,7 @@ def predict(
     for cause, rows in reader.skipped.items():
         log.info(f"{rows:,} left out: {cause}")
     if reader.geotagged and answering.context == "none" and "own_visits" in _evidence_of(opened):
-        log.info(
-            f"{reader.geotagged:,} of these posts have a geotag. With --context past or all, those help to place the others."
-        )
+        log.info(f"{reader.geotagged:,} posts have a geotag; with --context past or all, they help place the others.")
     if reader.absent_extra:
         log.info(f"The run also reads {', '.join(reader.absent_extra)}, which these posts do not have.")
     if report:

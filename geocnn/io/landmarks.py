@@ -19,7 +19,7 @@ from geocnn.io.source import Source
 
 
 def read_landmarks(given: Any, first_number: int = 1) -> pl.DataFrame:
-    """Columns id, name, lat, lon, category and aliases, from a path or a table. In a list without ids, the rows are numbered."""
+    """Columns id, name, lat, lon, category and aliases, from a path or a table. Rows without ids are numbered."""
     if paths := paths_in(given):
         source = Source(str(Path(paths[0]).expanduser()))
         chunks = _read_file(source)

@@ -151,5 +151,6 @@ LANDMARKS = Schema(
         "lat_lon": "coordinates latlon latlng latlong geopoint geopoint2d location",
     },
     required=(("lat", "lon_lat", "lat_lon"), ("lon", "lon_lat", "lat_lon")),
-    gathered=r"(?i)\s*(alias(es)?|((alt|short|official|int|loc|old)[ _]?names?)(:[a-z-]+)?|name:[a-z]{2,3}([-_]\w+)?)\s*",
+    gathered=r"(?i)\s*(alias(es)?|((alt|short|official|int|loc|old)[ _]?names?)(:[a-z-]+)?"
+    r"|name:[a-z]{2,3}([-_]\w+)?)\s*",
 )

@@ -96,11 +96,11 @@ class Model(nn.Module, ABC):
     def complete(
         self, candidates: np.ndarray, probabilities: np.ndarray, top: int, allowed: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For a model that has REST: its candidates and probabilities with the `top` unlisted landmarks in its place."""
+        """For a model with REST: its candidates and probabilities, with `top` unlisted landmarks in REST's place."""
         raise NotImplementedError
 
     def with_context(self, rows: Dataset, is_past: bool) -> Self:
-        """The model with the labelled `rows` of an input as evidence for each other; if `is_past`, for later ones only."""
+        """The model with an input's labelled `rows` as evidence for each other; if `is_past`, for later ones only."""
         raise InputError(f"context: a {self.config.model} model ranks each post alone; fusion can use the other rows")
 
     def updated(self, data: Dataset) -> Self:

@@ -12,9 +12,9 @@ from geocnn.io.schema import EXTRA
 from geocnn.models.fusion.regulars import chatter
 from geocnn.sentinels import ELSEWHERE
 
-POSTS = 2000
-WHOLE_SHARE = 0.6  # of them have a whole name
-MISSPELT, TAGGED, LOWERED, BARE = 0.1, 0.2, 0.15, 0.5  # shares; a bare post has no field but its text
+POSTS = 1000
+WHOLE_SHARE = 0.8  # of them have a whole name
+MISSPELT, TAGGED, LOWERED, BARE = 0.1, 0.2, 0.15, 0.85  # shares; a bare post has no field but its text
 FILLER = "we are here at last what a day to be in for with my friends so good to see"  # for want of real posts
 
 

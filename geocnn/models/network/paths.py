@@ -51,9 +51,9 @@ PATHS = {
 FEATURES = [PathFeature(group, tuple(path.split())) for group, paths in PATHS.items() for path in paths]
 
 
-def usable(graph: Graph, groups: Sequence[str]) -> list[PathFeature]:
+def usable(graph: Graph, groups: Sequence[str], left_out: Sequence[str] = ()) -> list[PathFeature]:
     """The features of these groups that have any data, which is also logged."""
-    asked = [feature for feature in FEATURES if feature.group in groups]
+    asked = [feature for feature in FEATURES if feature.group in groups and str(feature) not in left_out]
     found = [feature for feature in asked if graph.has(feature.path)]
     for heading, features in (
         ("in use", found),

@@ -27,11 +27,7 @@ class NetworkEvidence(EvidenceSource):
     def fit(cls, data: Dataset, history: History, config: Config) -> Self:
         # The user's check-ins are in their history, and where posts stand in for tips, so are those and their words.
         repeated = ["checkin", *(["anchor>tip", "tip_word"] if history.graph.posts_are_tips else [])]
-        paths = [
-            path
-            for path in usable(history.graph, config.features)
-            if str(path) not in repeated or "own_visits" not in config.evidence
-        ]
+        paths = usable(history.graph, config.features, repeated if "own_visits" in config.evidence else ())
         return cls(paths, config.log_counts, config.geo_epsilon)
 
     def candidates(self, query: Query) -> Votes:

@@ -83,7 +83,7 @@ class RegionEvidence(EvidenceSource):
         return sums.astype(np.float32), (first - start + end - last).astype(np.float32)
 
     def _running_totals(self, context: Context) -> tuple[KeyIndex, np.ndarray, np.ndarray]:
-        """The context's users; its rows as sortable numbers, by user and time; and the sum of the scores before each."""
+        """The context's users; its rows as numbers, sorted by user and time; and the sum of the scores before each."""
         posts = context.posts.drop_nulls("user_id")
         users = KeyIndex.of(authors := keys_of(posts["user_id"]))
         order = _order(users.find(authors).astype(np.int64), seconds_of(posts))
@@ -113,7 +113,7 @@ def _train_uses(training: TrainingSet) -> pl.DataFrame:
 
 
 def _uses(posts: pl.DataFrame) -> pl.DataFrame:
-    """A row for each word of each post at a landmark, and for its author's handle: post, user, landmark, word, is_own."""
+    """A row for each word of each post at a landmark, and one for its author's handle, which `is_own`."""
     words, handles = tokenize(posts["text"]).keys, tokenize("@" + posts["user_id"]).keys.head(1)
     authors = posts.select("landmark", user=keys_of(posts["user_id"].fill_null(posts["id"]))).with_row_index("post")
     parts = (authors[keys.rows].with_columns(word=keys.values, is_own=keys is handles) for keys in (words, handles))
