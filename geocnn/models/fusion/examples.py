@@ -128,7 +128,7 @@ def _log_recall(parts: list[Batch], size: int) -> None:
 
 
 def _with_gaps(posts: pl.DataFrame, share: float, random: np.random.Generator) -> pl.DataFrame:
-    """Blank some fields, one by one or all at once, since a post to be placed may have nothing but its text."""
+    """Blank some fields, one by one or all at once, or else the text, since a post to be placed may lack any."""
     fields = [
         "user_id",
         "created_at",
@@ -138,4 +138,6 @@ def _with_gaps(posts: pl.DataFrame, share: float, random: np.random.Generator) -
     ]
     is_bare = random.random(posts.height) < share / 2
     shown = {name: ~is_bare & (random.random(posts.height) >= share / 2) for name in fields}
+    has_words = pl.Series(is_bare | (random.random(posts.height) >= share / 4))
+    posts = posts.with_columns(pl.when(has_words).then("text").otherwise(pl.lit("")).alias("text"))
     return posts.with_columns(pl.when(pl.Series(is_shown)).then(posts[name]) for name, is_shown in shown.items())
