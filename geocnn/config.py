@@ -230,7 +230,9 @@ def settings(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
 
 
 def _plain(value: Any) -> Any:
-    """Paths and numpy's numbers as the strings and numbers that they stand for."""
+    """Paths, numpy's numbers and ".9" as the strings and numbers that they stand for."""
+    if isinstance(value, str):
+        return re.sub(r"^(-?)(\.\d+)$", r"\g<1>0\2", value)
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     return str(value) if isinstance(value, Path) else value.item() if hasattr(value, "item") else value

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from geocnn.config import ReadOptions
+from geocnn.errors import InputError
 from geocnn.geotagger import Geotagger
 
 
@@ -35,6 +36,10 @@ class GeotagClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from posts `X`, a table or a list of texts or records, and each one's landmark id `y`."""
         posts, labels = _as_frame(X), column_or_1d(y)
+        if pd.isna(labels).any():
+            raise InputError(
+                f"y: row {pd.isna(labels).argmax()} has no landmark id; leave such posts out, or use Geotagger.fit"
+            )
         self.classes_, class_of_post = np.unique(labels, return_inverse=True)
         ids = _as_ids(labels)
         # For probabilities, cross_val_predict numbers the classes anew, so that only X still has their ids.

@@ -74,6 +74,9 @@ def test_a_list_alone_makes_a_run_that_says_what_it_is(geocnn, files, write, tmp
     tired, chain = pl.read_csv(result.out.encode()).to_dicts()
     assert "not calibrated" in result.err and "synthetic" not in result.err
     assert tired["p_elsewhere"] > 0.9 and chain["name"] == "Bean Barn" and 0.3 < chain["probability"] < 0.6
+    geocnn("predict", run, posts, "--context", "all").refused("train it with")
+    geocnn("update", run, "--posts", files / "posts.csv", "--out", tmp_path / "b").refused("train again")
+    assert geocnn("predict", run, posts, "--precision", ".9").out.count(",1,,,,,") == 2
     geocnn("evaluate", run).refused("--posts")
     assert json.loads(geocnn("evaluate", run, "--posts", files / "posts.csv", "--json").out)[0]["accuracy@1"] > 0.12
     geocnn("train", "--config", "vit", "--landmarks", files / "landmarks.csv").refused("needs --posts")

@@ -172,3 +172,15 @@ def test_the_estimator_answers_in_the_type_of_its_labels(labelled, city):
     estimator = GeotagClassifier(landmarks=landmarks, **QUICK).fit(labelled.drop(columns="landmark_id"), y)
     assert estimator.predict(labelled).dtype == y.dtype and estimator.score(labelled, y) > 0.3
     np.testing.assert_allclose(estimator.predict_proba(labelled).sum(axis=1), 1)
+
+
+def test_an_extra_number_is_the_same_beside_a_missing_one():
+    whole, with_gap = (
+        PostReader(extra=["kind"]).table(pd.DataFrame({"text": "a", "kind": [3, last]})) for last in (4, None)
+    )
+    assert whole.row(0) == with_gap.row(0)
+
+
+def test_the_estimator_names_a_missing_label(city):
+    with pytest.raises(InputError, match="row 1 has no landmark"):
+        GeotagClassifier(city.landmarks).fit(["a", "b"], pd.Series(["L0", None]))

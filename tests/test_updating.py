@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from geocnn import Geotagger
+from geocnn.data.revision import merged
 from geocnn.io.writing import write_table
 
 KIOSK = "name,lat,lon\nHarbour Kiosk,-41.1,173.1\n"
@@ -100,3 +101,10 @@ def test_the_scores_of_an_updated_run_say_that_they_are_old(trained, files, geoc
 def test_a_softmax_cannot_be_updated(trained, geocnn, files, tmp_path):
     result = geocnn("update", trained("mnb_1gram"), "--posts", files / "posts.csv", "--out", tmp_path / "b")
     result.refused("vit and fusion")
+
+
+def test_landmarks_without_names_are_known_by_their_id_or_point(city):
+    nameless = city.landmarks.with_columns(name=pl.lit(None, pl.String))
+    moved = nameless.with_columns(lat=pl.col("lat") + (pl.col("id") == "L2") * 0.01)
+    assert merged(nameless, moved).equals(moved)
+    assert merged(city.landmarks, city.landmarks.select("lat", "lon")).equals(city.landmarks)

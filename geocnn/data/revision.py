@@ -36,7 +36,8 @@ def _check_ids(known: pl.DataFrame, again: pl.DataFrame, path: str) -> None:
     """An id under another name and at another place is that of a list which was numbered on its own."""
     before = known[again["row"]]
     is_far = pl.Series(geo.distance(points_of(again), points_of(before)) > SAME_PLACE_M)
-    for landmark in again["id"].filter(is_far & (again["name"] != before["name"]).fill_null(True)).head(1):
+    is_renamed = again["name"].str.to_lowercase().ne_missing(before["name"].str.to_lowercase())
+    for landmark in again["id"].filter(is_far & is_renamed).head(1):
         raise InputError(
             f"{path}: the run has landmark {landmark!r} at another place; "
             "keep its name to move it, and give new landmarks new ids"
@@ -51,7 +52,7 @@ def _rows_by_place(known: pl.DataFrame, listed: pl.DataFrame) -> pl.Series:
     rows = pl.Series(dtype=pl.Int64).clear(listed.height)
     # Unchanged; then moved a little; and, in a list that gives most of the old one again, renamed on the spot.
     for columns in (["name", "lat", "lon"], ["name"], ["lat", "lon"]):
-        if "name" not in columns and 2 * old.height > known.height:
+        if "name" not in columns and 2 * old.join(new, columns, "anti").height >= known.height:
             break
         pairs = new.select("at", *columns).join(old.select("match", *columns), columns, nulls_equal=len(columns) == 3)
         metres = geo.distance(points_of(listed[pairs["at"]]), points_of(known[pairs["match"]]))

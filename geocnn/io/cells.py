@@ -23,6 +23,12 @@ def may_have(text: pl.Series, pattern: str) -> bool:
     return len(text) > FEW or any(re.search(pattern, cell) for cell in text.to_list() if cell is not None)
 
 
+def without_point_zero(text: pl.Series) -> pl.Series:
+    """77.0 as 77: one missing value is enough for pandas or a spreadsheet to write whole numbers so."""
+    has_any = may_have(text, "[.,]0") and text.str.contains(r"[.,]0+$").any()
+    return text.str.replace(r"^(-?\d+)[.,]0+$", "$1") if has_any else text
+
+
 class Cells:
     """One chunk of a file. Its methods parse a column each, and `keep` drops the rows that they refused."""
 
@@ -86,10 +92,7 @@ class Cells:
 
     def identifier(self, column: str) -> pl.Series:
         """Ids stay text, and 77.0 is 77."""
-        ids = self.value(column)
-        if column in self and may_have(ids, "[.,]0") and ids.str.contains(r"[.,]0+$").any():
-            return ids.str.replace(r"^(\d+)[.,]0+$", "$1")
-        return ids
+        return without_point_zero(self.value(column)) if column in self else self.nulls()
 
     def user(self, column: str) -> pl.Series:
         """A rounded id stands for many people, and so for nobody."""

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from geocnn.config import ReadOptions
-from geocnn.io.cells import Cells, may_have
+from geocnn.io.cells import Cells, may_have, without_point_zero
 from geocnn.io.formats.detect import read_cells
 from geocnn.io.formats.values import paths_in, read_values
 from geocnn.io.schema import EXTRA, KEPT, POST_TYPES, POSTS, ROW, Schema
@@ -44,7 +44,7 @@ def _canonical(cells: Cells, clock: TimeParser, schema: Schema, with_rows: bool)
             columns[KEPT + name] = _spelled(columns[name])
         else:
             columns[KEPT + name] = cells.chunk[KEPT + name].cast(pl.String) if KEPT + name in cells else cells.nulls()
-    columns |= {EXTRA + name: cells.profile_location(EXTRA + name) for name in schema.extra}
+    columns |= {EXTRA + name: without_point_zero(cells.profile_location(EXTRA + name)) for name in schema.extra}
     return cells.keep(columns | {ROW: cells.chunk[LINE].cast(pl.Int64)} if with_rows else columns)
 
 

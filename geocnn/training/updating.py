@@ -23,6 +23,8 @@ def updated(run: Run, posts: Any, landmarks: Any, network: Mapping[str, Any], re
     """The run with what is new. `posts`, `landmarks` and each table of the `network` are paths, a table or None."""
     if all(given is None for given in (posts, landmarks, *network.values())):
         raise InputError("nothing to add: give --posts, --landmarks or a table of the network")
+    if (posts is not None or any(given is not None for given in network.values())) and not run.profile.sizes.any():
+        raise InputError(f"{run.label}: it was trained without posts, and cannot use any; train again with them")
     metadata, predictor, profile = run.metadata, run.predictor(), run.profile
     places = run.landmarks if landmarks is None else merged(run.landmarks, landmarks)
     config = replace(metadata.config, timezone=metadata.timezone)

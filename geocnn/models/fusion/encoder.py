@@ -84,6 +84,10 @@ class Encoder:
         return np.stack([(each.at(truth[:, None])[:, 0], each.totals()) for each in votes], axis=2)
 
     @property
+    def reads_context(self) -> bool:
+        return any(source.reads_context for source in self._sources.values())
+
+    @property
     def _sources(self) -> dict[str, EvidenceSource]:
         return cast(dict[str, EvidenceSource], self.sources)
 

@@ -1,7 +1,7 @@
 """What the ranker learns from: train posts, each encoded by evidence that has not seen it, and a prior."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -19,6 +19,7 @@ from geocnn.models.fusion.encoder import CHUNK, Encoder
 from geocnn.models.fusion.holdouts import Holdout, TrainingSet, holdouts
 from geocnn.models.fusion.named_posts import named_posts
 from geocnn.models.fusion.regulars import regulars
+from geocnn.models.fusion.shortlist import ShortlistRecipe
 from geocnn.sentinels import ELSEWHERE, NONE
 from geocnn.threads import threaded_map
 
@@ -41,34 +42,32 @@ def out_of_fold_examples(encoder: Encoder, training: TrainingSet) -> tuple[Encod
     The posts that `--precision` may go by also have their `truth`, and all that it needs to know of them.
     """
     splits = list(holdouts(training))
-    firsts = {holdout.way: encoder.refit(holdout) for holdout in splits if holdout.number == 0}
-    cases = [
-        (firsts[each.way], *case) for each in splits if each.number == 0 for case in _cases(firsts[each.way], each)
-    ]
-    votes = [
-        refit.votes_for(posts.filter(pl.col("landmark") >= 0).head(TUNING_POSTS), context)
-        for refit, posts, context in cases
-        if (posts["landmark"] >= 0).any()
-    ]
-    if votes:
-        encoder = replace(encoder, recipe=encoder.recipe.tuned(*np.concatenate(votes, axis=1)))
+    firsts = {holdout.way: (encoder.refit(holdout), holdout) for holdout in splits if holdout.number == 0}
+    encoder = replace(encoder, recipe=_tuned_recipe(encoder.recipe, firsts.values()))
 
     parts: list[Batch] = []
     for holdout in splits:
-        refit = (
-            replace(firsts.pop(holdout.way), recipe=encoder.recipe) if holdout.number == 0 else encoder.refit(holdout)
-        )
-        period = Period.of(training.posts[holdout.known])
+        refit = firsts.pop(holdout.way)[0] if holdout.number == 0 else encoder.refit(holdout)
+        refit, period = replace(refit, recipe=encoder.recipe), Period.of(training.posts[holdout.known])
         for held, context in _cases(refit, holdout):
             posts = _with_gaps(held, training.config.field_dropout, training.random)
-            parts += threaded_map(
-                partial(_examples, refit, None if context else period, context), posts.iter_slices(CHUNK)
-            )
+            encode = partial(_examples, refit, period=None if context else period, context=context)
+            parts += threaded_map(encode, posts.iter_slices(CHUNK))
     _log_recall(parts, encoder.recipe.size)
     parts += [_examples(*case) for case in _invented(encoder, training)]
     if not parts:
         raise TooFewPostsError("fusion needs at least two train posts, or landmarks with names")
     return encoder, concatenated(parts)
+
+
+def _tuned_recipe(recipe: ShortlistRecipe, refits: Iterable[tuple[Encoder, Holdout]]) -> ShortlistRecipe:
+    """The recipe with the weights that suit these holdouts, each with the encoder that has not seen it."""
+    votes = []
+    for encoder, holdout in refits:
+        for held, context in _cases(encoder, holdout):
+            posts = held.filter(pl.col("landmark") >= 0).head(TUNING_POSTS)
+            votes += [encoder.votes_for(posts, context)] if posts.height else []
+    return recipe.tuned(*np.concatenate(votes, axis=1)) if votes else recipe
 
 
 def _cases(encoder: Encoder, holdout: Holdout) -> Iterator[tuple[pl.DataFrame, Context | None]]:
@@ -88,23 +87,24 @@ def _cases(encoder: Encoder, holdout: Holdout) -> Iterator[tuple[pl.DataFrame, C
         yield asked, Context.of(encoder.history, replace(training.data, posts=rows), is_past)
 
 
-def _invented(encoder: Encoder, training: TrainingSet) -> Iterator[tuple[Encoder, None, None, pl.DataFrame]]:
+def _invented(encoder: Encoder, training: TrainingSet) -> Iterator[tuple[Encoder, pl.DataFrame]]:
     """The priors: posts that name a place, and regulars, who are added to the evidence as `update` would add them."""
     data, random = training.data, training.random
     if mentions := encoder.sources.get("mentions"):
         posts = named_posts(data, random)
-        if (
-            posts := posts.filter(mentions.posts_with(posts["phrase"].to_numpy()) < 2)
-        ).height:  # real posts speak for the rest
-            yield encoder, None, None, posts
+        posts = posts.filter(mentions.posts_with(posts["phrase"].to_numpy()) < 2)  # real posts speak for the others
+        if posts.height:
+            yield encoder, posts
     if "own_visits" in encoder.sources:
         invented = regulars(data, random)
         posts = invented.posts.with_columns(key=post_keys(invented.posts))
         posts = posts.with_columns(pl.when(pl.Series(random.random(posts.height) < 0.5)).then("created_at"))
-        yield encoder.updated(invented, radius=0), None, None, posts
+        yield encoder.updated(invented, radius=0), posts
 
 
-def _examples(encoder: Encoder, period: Period | None, context: Context | None, posts: pl.DataFrame) -> Batch:
+def _examples(
+    encoder: Encoder, posts: pl.DataFrame, period: Period | None = None, context: Context | None = None
+) -> Batch:
     """`period` is that of the evidence, for posts that `--precision` may go by."""
     batch, truth, size = encoder.encode(posts, context=context), posts["landmark"].to_numpy(), encoder.recipe.size
     is_listed = batch["landmarks"] == truth[:, None]

@@ -16,6 +16,7 @@ from torch.nn.functional import nll_loss
 
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
+from geocnn.errors import InputError
 from geocnn.kernels.hashing import keys_of
 from geocnn.models.base import Batch, FitFunction, Model, concatenated, take
 from geocnn.models.fusion.context import Context
@@ -77,6 +78,8 @@ class Fusion(Model):
         )
 
     def with_context(self, rows: Dataset, is_past: bool) -> Self:
+        if not self.tables.encoder.reads_context:
+            raise InputError("context: this run has not learned to go by visits; train it with some geotagged posts")
         model = copy(self)
         model.context = Context.of(self.tables.encoder.history, rows, is_past)
         return model

@@ -21,6 +21,7 @@ class EvidenceSource(ABC):
     """
 
     needs_posts: ClassVar[bool] = True  # if not, it also serves a run that has only a list
+    reads_context: ClassVar[bool] = False
 
     @classmethod
     def fit(cls, data: Dataset, history: History, config: Config) -> Self:

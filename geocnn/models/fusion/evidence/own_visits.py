@@ -18,6 +18,8 @@ from geocnn.models.fusion.visits import SPANS
 
 @dataclass(frozen=True, eq=False)
 class UserHistory(EvidenceSource):
+    reads_context = True
+
     spans_s: dict[str, int] = field(default_factory=SPANS.copy)
     like_hour_s: float = 1.5 * HOUR  # apart on the clock, at which a visit counts half
     window: int = 512  # of a user's visits, the nearest in time, which bounds the cost of a heavy user

@@ -25,6 +25,8 @@ FOLLOWS_WITHIN_S = DAY
 
 @dataclass(frozen=True, eq=False)
 class PreviousVisit(EvidenceSource):
+    reads_context = True
+
     category: np.ndarray  # [place]: a number; 0 for none
     follows: Sparse  # [landmark, landmark]: anybody's moves in the train rows; one more row, that of NONE, is empty
     category_follows: np.ndarray  # [category, category]: the log of how much oftener than by chance

@@ -33,6 +33,8 @@ SMOOTHING_USERS = 3  # users' worth of the overall shares, added to each word's
 
 @dataclass(frozen=True, eq=False)
 class RegionEvidence(EvidenceSource):
+    reads_context = True
+
     centres: np.ndarray  # [region, 3], in the graph's xyz
     region: np.ndarray  # [place]: its nearest centre
     words: KeyIndex

@@ -26,6 +26,8 @@ MOST_PLACES = 200  # of one user, since their pairs grow as the square
 
 @dataclass(frozen=True, eq=False)
 class RelatedPlaces(EvidenceSource):
+    reads_context = True
+
     # Both are [landmark, landmark], and each row adds up to 1 at most.
     also_visited: Sparse
     popular_near: Sparse

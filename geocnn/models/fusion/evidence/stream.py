@@ -17,6 +17,8 @@ from geocnn.sentinels import NONE
 
 @dataclass(frozen=True, eq=False)
 class Stream(EvidenceSource):
+    reads_context = True
+
     spans_s: dict[str, int] = field(default_factory=lambda: {"3h": 3 * HOUR, "7d": 7 * DAY})
     voters: int = 32  # rows, the nearest in time, which share one vote
 
