@@ -23,10 +23,9 @@ from geocnn.models.fusion.holdouts import Holdout, TrainingSet
 from geocnn.models.fusion.query import Query
 from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
 from geocnn.sentinels import NONE
-from geocnn.text.phrases import CAPITALS, KEY, PhraseIndex, Words
+from geocnn.text.phrases import CAPITALS, PhraseIndex, Words
 
 LEAST_SHARE = 0.03  # of a phrase's posts, for their landmark to be kept
-CONTEXT_SMOOTHING = 10  # mentions' worth of "no effect", added to those after each word
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,8 @@ class Mentions:
 
     keys: Ragged  # by post: the phrase
     listed: Sparse  # [mention, landmark]: the gazetteer's chances; none for a learned tag
-    sureness: np.ndarray  # less than 1 if misspelt
+    sureness: np.ndarray  # less than 1 if it may well be something else
     is_capitalised: np.ndarray
-    before: np.ndarray  # the key of the word before it
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +47,6 @@ class MentionEvidence(EvidenceSource):
     seen: KeyIndex  # the phrases of the train posts
     counts: Sparse  # [seen phrase, landmark]: users who wrote it there; one more row, that of NONE, is empty
     totals: np.ndarray  # [seen phrase]: the same over all places
-    context_words: KeyIndex
-    context: np.ndarray  # [word]: how much oftener than usual a mention after it was where the post was
     prior_posts: float = 2  # that the gazetteer's chance is worth
 
     @classmethod
@@ -94,7 +90,6 @@ class MentionEvidence(EvidenceSource):
             "unseen_whole": lambda: np.minimum(unseen, 1) ** 4,
             "log_posts": lambda: np.log1p(total(owners, posts)),
             "capitalised": lambda: total(owners, listed.totals() * sure * mentions.is_capitalised),
-            "context": lambda: total(owners, self.context[self.context_words.find(mentions.before)]),
             "best_belief": lambda: np.minimum(belief.max(axis=1), 1.5),
             "best_unseen": lambda: np.minimum(unseen.max(axis=1), 1.5),
         }
@@ -137,8 +132,7 @@ def _mentions(texts: pl.Series, gazetteer: Gazetteer, tags: PhraseIndex) -> Ment
     )
     listed = Sparse.one_hot(phrase, len(gazetteer.meanings)).product(gazetteer.meanings)
     sure = both(sureness(names, words), np.ones(len(learned.first), np.float32)).values
-    before = np.where(first > words.offsets[keys.rows], words.facts[first - 1, KEY], np.uint64(0))
-    return Mentions(keys, listed, sure, words.facts[first, CAPITALS] > 0, before)
+    return Mentions(keys, listed, sure, words.facts[first, CAPITALS] > 0)
 
 
 def _tags(posts: pl.DataFrame, gazetteer: Gazetteer) -> PhraseIndex:
@@ -151,27 +145,18 @@ def _tags(posts: pl.DataFrame, gazetteer: Gazetteer) -> PhraseIndex:
 
 def _learn(mentions: Mentions, posts: pl.DataFrame, rows: np.ndarray) -> dict[str, Any]:
     """The counts of a MentionEvidence, from the mentions in these `rows` of the posts. A user counts once a place."""
-    post, listed = mentions.keys.rows, mentions.listed
-    place = posts["landmark"].to_numpy()[post]
-    table = pl.DataFrame({"key": mentions.keys.values, "place": place, "before": mentions.before}).with_columns(
-        who=posts["user_id"].fill_null(posts["id"]).gather(post),
-        is_there=listed.at(place[:, None])[:, 0] > 0,
-        chance=listed.totals(),
+    post = mentions.keys.rows
+    who = posts["user_id"].fill_null(posts["id"])
+    table = pl.DataFrame(
+        {"key": mentions.keys.values, "place": posts["landmark"].gather(post), "who": who.gather(post)}
     )
-    table = table.filter(np.isin(post, rows)).unique(["key", "place", "who"], keep="first", maintain_order=True)
+    table = table.filter(np.isin(post, rows)).unique(maintain_order=True)
     seen = KeyIndex.of(table["key"].to_numpy())
-    phrase, place = seen.find(table["key"].to_numpy()), table["place"].to_numpy()
+    phrase = seen.find(table["key"].to_numpy())
     totals = np.bincount(phrase, minlength=len(seen) + 1).astype(np.float32)
-    counts = Sparse.of_pairs(phrase, place, (len(seen) + 1, listed.width))
-
-    # What the word before a name adds to the name's own record.
-    surprise = (pl.col("is_there") - pl.col("is_there").mean().over("key")).alias("surprise")
-    by_word = table.filter(pl.col("chance") > 0.5).with_columns(surprise).group_by("before", maintain_order=True)
-    words = by_word.agg(pl.sum("surprise") / (pl.len() + CONTEXT_SMOOTHING))
+    counts = Sparse.of_pairs(phrase, table["place"].to_numpy(), (len(seen) + 1, mentions.listed.width))
     return {
         "seen": seen,
         "counts": counts.where(counts.values >= LEAST_SHARE * totals[counts.columns.rows]),
         "totals": totals,
-        "context_words": KeyIndex(words["before"].to_numpy(writable=True)),
-        "context": np.append(words["surprise"].to_numpy(), 0).astype(np.float32),
     }
