@@ -148,7 +148,7 @@ def _categories(landmarks: pl.DataFrame) -> pl.DataFrame:
     kinds = kinds.explode("written").drop_nulls().filter(pl.col("written").str.len_bytes() > 2)
     words = Words.of(kinds["written"])
     spans = words.spans(LONGEST)
-    spans = spans.filter(spans["first"] == words.offsets[spans["text"].to_numpy()])
-    is_whole = spans["last"] + 1 == words.offsets[spans["text"].to_numpy() + 1]
+    spans = spans.filter(spans["first"].to_numpy() == words.offsets[spans["text"].to_numpy()])
+    is_whole = pl.Series(spans["last"].to_numpy() + 1 == words.offsets[spans["text"].to_numpy() + 1])
     kinds = kinds[spans["text"]].with_columns(key=spans["key"], weight=0.01)
     return kinds.with_columns(chance=CATEGORY * (is_whole & (pl.col("landmark").n_unique().over("key") == 1)))
