@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -74,6 +75,17 @@ def test_a_posts_own_geotag_is_no_evidence_for_it(context, row, tagger, later):
     for place in (pl.when(~is_own).then(pl.col("lat", "lon")), pl.when(is_own).then(pl.lit("L7")).alias("landmark_id")):
         found = tagger.predict_proba(later.with_columns(place), context=context).iloc[row]
         np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_nor_is_that_of_its_copy_without_a_time(tagger, later, monkeypatch):
+    post = {"user_id": "ann", "text": "here again"}
+    there = later.drop_nulls("truth").select("lat", "lon").row(0, named=True)
+    monkeypatch.setattr("geocnn.inference.context.CHUNK", 1)
+    for answer in (tagger.locate, partial(tagger.predict, context="all")):
+        alone, copied, helped = (
+            answer([post, other]).head(1) for other in (post, post | there, post | there | {"text": "here"})
+        )
+        assert copied.equals(alone) and not helped.equals(alone)
 
 
 def test_the_command_a_pipe_and_the_service_agree(tagger, later, trained, geocnn, tmp_path):

@@ -17,11 +17,13 @@ from geocnn.inference.predictor import Predictor, on_every_core
 MOST_GEOTAGS = 500_000  # past so many, a sample of them counts
 CHUNK = 16_384
 
-Digest = tuple[pl.DataFrame, dict[str, UserTerms]]
+WORDING = pl.struct("user_id", "text").hash()  # all that tells a post without a time from a copy of it
+
+Digest = tuple[pl.DataFrame, pl.Series, dict[str, UserTerms]]
 
 
 class ContextRows:
-    """It keeps the geotagged rows, and of the others only each user's telling terms."""
+    """It keeps the geotagged rows, and of the others only a hash, and each user's telling terms."""
 
     def __init__(self, predictor: Predictor, is_past: bool) -> None:
         model = predictor.model
@@ -33,12 +35,14 @@ class ContextRows:
             )
         self.plain, self.is_past = predictor, is_past
         self._tagged: list[pl.DataFrame] = []
+        self._wordings: list[pl.Series] = []
         self._terms: dict[str, list[UserTerms]] = defaultdict(list)
         self._one_in = 1  # of the geotagged rows is kept
 
     def adding(self, chunks: Iterable[pl.DataFrame]) -> Predictor:
         """The predictor that knows these rows, and all that were added before."""
-        for tagged, terms in on_every_core(self._digest, chunks, CHUNK):
+        for tagged, wordings, terms in on_every_core(self._digest, chunks, CHUNK):
+            self._wordings += [] if self.is_past else [wordings]  # a row without a time is in nobody's past
             self._tagged.append(self._sampled(tagged))
             if sum(map(len, self._tagged)) > MOST_GEOTAGS:
                 self._one_in *= 2
@@ -50,7 +54,7 @@ class ContextRows:
         if not self._tagged:
             return self.plain
         self._tagged = [pl.concat(self._tagged, rechunk=True)]
-        rows = among(Dataset(self._tagged[0], self.plain.listed, "UTC"), self.plain.places)
+        rows = among(Dataset(self._distinct(self._tagged[0]), self.plain.listed, "UTC"), self.plain.places)
         terms = {source: UserTerms.merged(parts) for source, parts in self._terms.items()}
         return replace(
             self.plain,
@@ -61,11 +65,21 @@ class ContextRows:
 
     def _digest(self, posts: pl.DataFrame) -> Digest:
         model, posts = self.plain.model, posts.filter(~pl.col("is_repost"))
+        posts = posts.with_columns(wording=WORDING)
         has_place = pl.col("lat").is_not_null() | pl.col("landmark_id").is_not_null()
         tagged = label_each(posts.filter(has_place), self.plain.listed, model.config, self.plain.piles)
         tagged = as_modelled(tagged, model.config)
         tagged = tagged.with_columns(key=post_keys(tagged), text=pl.lit(""))
-        return tagged, model.digest(as_modelled(posts, model.config))
+        return tagged, posts["wording"], model.digest(as_modelled(posts, model.config))
+
+    def _distinct(self, tagged: pl.DataFrame) -> pl.DataFrame:
+        """Without the rows that have no time and a copy, for which their geotag would be its own."""
+        if self.is_past or not tagged["created_at"].has_nulls():
+            return tagged
+        wordings = pl.concat(self._wordings)
+        wordings = wordings.filter(wordings.is_in(tagged["wording"].implode()))
+        copied = wordings.filter(wordings.is_duplicated())
+        return tagged.filter(pl.col("created_at").is_not_null() | ~pl.col("wording").is_in(copied.implode()))
 
     def _sampled(self, tagged: pl.DataFrame) -> pl.DataFrame:
         return tagged.filter(pl.col("key").hash() % self._one_in == 0) if self._one_in > 1 else tagged
@@ -84,6 +98,4 @@ def in_context(
     rows = ContextRows(predictor, is_past=context == "past")
     for group in ([chunk] for chunk in chunks) if as_they_come and context == "past" else [list(chunks)]:
         if group:
-            # Without a time, a post cannot be told from a copy of it, whose geotag would then be its own.
-            is_distinct = pl.col("created_at").is_not_null() | pl.struct("user_id", "text").is_unique()
-            yield rows.adding([pl.concat(group).filter(is_distinct)]), group
+            yield rows.adding([pl.concat(group)]), group
