@@ -123,6 +123,11 @@ def hostile(trained, city, tmp_path_factory):
     return folder
 
 
+def by_post(features, posts):
+    """The values of a source's features, with a row a post. Each post must have as many pairs."""
+    return {name: feature().reshape(posts, -1).squeeze() for name, feature in features.items()}
+
+
 def figures(page):
     """The data that a page is drawn from."""
     return json.loads(re.search(r'id="data">(.*?)</script>', page.read_text("utf-8"))[1])

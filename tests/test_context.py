@@ -29,7 +29,7 @@ from geocnn.models.fusion.evidence.regions import RegionEvidence
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.query import Query
 from geocnn.models.fusion.shortlist import Shortlist
-from tests.conftest import ask
+from tests.conftest import ask, by_post
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +129,7 @@ def test_the_previous_visit_is_that_of_a_plain_search():
     history = History.of(data, Config())
     query, source = Query.of(data.with_targets, history), PreviousVisit.fit(data, history, Config())
     places = np.tile(np.arange(8, dtype=np.int32), (query.posts.height, 1))
-    found = {name: feature() for name, feature in source.features(query, Shortlist(places, places, places)).items()}
+    found = by_post(source.features(query, Shortlist(places, places).pairs()), len(places))
     posts, kind = query.posts.with_row_index().sort("created_at").to_dicts(), data.landmarks["category"].to_list()
     for post in posts:
         others = [other for other in posts if other["user_id"] == post["user_id"] and other is not post]

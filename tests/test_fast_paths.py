@@ -125,7 +125,7 @@ def test_vit_scores_a_batch_as_it_would_each_post_plainly():
 def test_fusions_kernel_is_its_layers(hidden):
     model, data = prepared("fusion", hidden=hidden, shortlist=hidden)
     batch = model.encode(data.labelled.head(37))
-    model.ranker.pair_scale.measure(batch["pairs"])
+    model.ranker.pair_scale.measure(batch["pairs"].values)
     with torch.no_grad():
         found = model(batch)
     assert_close(found, model(batch).detach())

@@ -31,6 +31,7 @@ from geocnn.runs.scored_rows import ScoredRows
 from geocnn.sentinels import ELSEWHERE
 from geocnn.text.ngrams import character_ngrams
 from geocnn.text.tokens import tokenize
+from tests.conftest import by_post
 
 
 @pytest.fixture(scope="module")
@@ -82,16 +83,17 @@ def test_the_svm_is_scikit_learns(data):
     )
 
 
-def test_character_ngrams_are_equal_when_their_characters_are():
+@pytest.mark.parametrize("sizes", [(3, 4, 5), (4,)])
+def test_character_ngrams_are_equal_when_their_characters_are(sizes):
     words = ["família", "familia", "a", "мир", "миру", "milia"]
     plain = [
         f" {word} ".replace("í", "i")[at : at + size]
         for word in words
         for at in range(len(word))
-        for size in (3, 4, 5)
+        for size in sizes
         if at + size <= len(word) + 2
     ]
-    keys = character_ngrams(tokenize(pl.Series(["#" + " @skipped ".join(words)]))).values.tolist()
+    keys = character_ngrams(tokenize(pl.Series(["#" + " @skipped ".join(words)])), sizes[0], sizes[-1]).values.tolist()
     assert [keys.index(key) for key in keys] == [plain.index(gram) for gram in plain]
 
 
@@ -100,30 +102,30 @@ def asked(data):
     """The train posts, as a query of their own history, and a shortlist of three landmarks for each."""
     data = replace(data, network=Network())
     query = Query.of(data.with_targets, History.of(data, Config()))
-    places = np.tile(np.array([0, 1, 5, ELSEWHERE], np.int32), (query.posts.height, 1))
-    return query, Shortlist(places[:, :-1], places, np.zeros(places.shape))
+    landmarks = np.tile(np.array([0, 1, 5], np.int32), (query.posts.height, 1))
+    return query, Shortlist(landmarks, np.zeros(landmarks.shape, np.float32)).pairs()
 
 
 def test_visit_features_are_plain_sums_over_the_other_posts(asked):
-    posts, places = asked[0].posts, asked[1].places
+    posts, places = asked[0].posts, asked[1].places[:1].values
     seconds, users = seconds_of(posts), posts["user_id"].to_numpy()
-    there, apart = posts["landmark"].to_numpy()[:, None] == places[0], seconds - seconds[:, None]
+    there, apart = posts["landmark"].to_numpy()[:, None] == places, seconds - seconds[:, None]
     others = ~np.eye(posts.height, dtype=bool)
     same_user = others & (users == users[:, None])
-    crowd, own = Crowd().features(*asked), UserHistory().features(*asked)
+    crowd, own = (by_post(source.features(*asked), posts.height) for source in (Crowd(), UserHistory()))
 
-    np.testing.assert_allclose(np.exp(crowd["log_visits"]()) - 0.5, others * 1.0 @ there, atol=1e-3)
+    np.testing.assert_allclose(np.exp(crowd["log_visits"]) - 0.5, others * 1.0 @ there, atol=1e-3)
     days, off = np.divmod(apart + 43_200, 86_400)
     like_hour = 1 / (1 + ((off - 43_200) / 5400) ** 2)
     weights = {"ever": 1.0, "like_hour": like_hour, "like_weekday": like_hour * (days % 7 == 0)}
     for name, span in SPANS.items():
         faded, weights[name] = np.exp(-abs(apart) / span) * others, 1 / (1 + abs(apart) / span) ** 2
-        np.testing.assert_allclose(np.exp(crowd[f"log_count_{name}"]()) - 0.05, faded @ there, atol=1e-3)
-        np.testing.assert_allclose(np.exp(crowd[f"log_total_{name}"]()) - 0.05, faded.sum(axis=1), atol=1e-3)
+        np.testing.assert_allclose(np.exp(crowd[f"log_count_{name}"]) - 0.05, faded @ there, atol=1e-3)
+        np.testing.assert_allclose(np.exp(crowd[f"log_total_{name}"]) - 0.05, faded.sum(axis=1), atol=1e-3)
     for name, weight in weights.items():
-        np.testing.assert_allclose(np.exp(own[f"log_count_{name}"]()) - 0.01, same_user * weight @ there, atol=1e-4)
+        np.testing.assert_allclose(np.exp(own[f"log_count_{name}"]) - 0.01, same_user * weight @ there, atol=1e-4)
     gaps = np.where(same_user[:, :, None] & there, abs(apart)[:, :, None], 3650 * 86_400).min(axis=1)
-    np.testing.assert_allclose(own["recency"](), -np.log1p(gaps / 3600), rtol=1e-5)
+    np.testing.assert_allclose(own["recency"], -np.log1p(gaps / 3600), rtol=1e-5)
 
 
 def test_a_users_votes_are_plain_sums_over_their_other_posts(asked):
@@ -143,9 +145,10 @@ def test_a_users_votes_are_plain_sums_over_their_other_posts(asked):
 
 
 def test_neighbours_share_their_evidence_by_distance(asked, data):
-    query, shortlist = asked
-    shares = np.random.default_rng(0).random(shortlist.places.shape)
-    found = Neighbours(["x"]).features(query, replace(shortlist, features={"x": lambda: shares}))["x_within_1200m"]()
+    query, pairs = asked
+    shares = np.random.default_rng(0).random((query.posts.height, 4))
+    features = Neighbours(["x"]).features(query, replace(pairs, features={"x": shares.ravel}))
+    found = by_post(features, query.posts.height)["x_within_1200m"]
     points = points_of(data.landmarks)[[0, 1, 5]]
     closeness = (1 - np.eye(3)) / (1 + (geo.distance(points, points[:, None]) / 1200) ** 2) ** 2
     np.testing.assert_allclose(np.exp(found) - 0.003, np.pad(shares[:, :3] @ closeness, ((0, 0), (0, 1))), atol=1e-5)
@@ -153,7 +156,7 @@ def test_neighbours_share_their_evidence_by_distance(asked, data):
 
 def test_tf_idf_has_unit_length_in_each_block(data):
     tfidf, posts = Vectorizer.fit(data.labelled.head(30), "UTC").tfidf, data.labelled.head(60)
-    blocks, expected = blocks_of(posts, "UTC"), np.zeros((60, len(tfidf.idf)))
+    blocks, expected = blocks_of(posts, tokenize(posts["text"]), "UTC", [], (4, 4)), np.zeros((60, len(tfidf.idf)))
     for block, post in product(blocks, range(60)):
         grams = tfidf.grams.find(block[post : post + 1].values)
         known = np.unique(grams[grams >= 0])

@@ -58,10 +58,13 @@ def test_sparse_operations_are_the_dense_ones(random, width, density, bar):
     held = (less > 0) * weights
     plain = [less @ weights, held.max(axis=1, initial=0), held.min(axis=1, initial=0)]
     np.testing.assert_allclose(c.summary(weights), plain, atol=1e-3)
-    largest = Sparse.summed(found, c).largest(min(4, width))
-    np.testing.assert_array_equal(
-        np.take_along_axis(expected + less, largest, 1) * (largest >= 0), -np.sort(-expected - less)[:, :4]
-    )
+    np.testing.assert_array_equal(found.at(c.columns), expected[less > 0])
+    for (columns, values), total in (
+        (Sparse.summed(found, c).largest(min(4, width)), expected + less),
+        (Sparse.largest_of_sum([found, c], [2, 0.5], min(4, width)), 2 * expected + less / 2),
+    ):
+        np.testing.assert_array_equal(values, -np.sort(-total)[:, :4])
+        np.testing.assert_array_equal(np.take_along_axis(total, columns, 1) * (columns >= 0), values)
 
 
 @given(st.lists(st.lists(st.integers(-1, 5)), min_size=1), st.slices(6))

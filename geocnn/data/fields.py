@@ -13,7 +13,7 @@ NO_TIME = -(2**62)
 HOUR, DAY = 3600, 86_400
 UNKNOWN_HOUR = 24
 GROUPS = 4096
-CHANGES = DAY  # in place of the offset from UTC, on a day that has more than one
+KNOWN_DAYS = 80 * 365  # from 1970 on, for which a time zone's changes are kept
 
 
 def seconds_of(posts: pl.DataFrame, timezone: str = "UTC") -> np.ndarray:
@@ -24,9 +24,10 @@ def seconds_of(posts: pl.DataFrame, timezone: str = "UTC") -> np.ndarray:
     micros = times.to_numpy()
     timed, seconds = ~np.isnat(micros), micros.view(np.int64) // 1_000_000
     if timezone != "UTC":
-        offsets = _daily_offsets(timezone).take(seconds // DAY, mode="clip")
-        if len(changing := np.flatnonzero(timed & (offsets == CHANGES))):
-            offsets[changing] = _offsets(seconds[changing], timezone)
+        moments, offsets = _changes(timezone)
+        offsets = offsets.take(np.searchsorted(moments, seconds, "right"))
+        if len(others := np.flatnonzero(timed & ((seconds < 0) | (seconds > KNOWN_DAYS * DAY)))):
+            offsets[others] = _offsets(seconds[others], timezone)
         seconds += offsets
     return np.where(timed, seconds, NO_TIME)
 
@@ -38,12 +39,15 @@ def _offsets(seconds: np.ndarray, timezone: str) -> np.ndarray:
 
 
 @cache
-def _daily_offsets(timezone: str) -> np.ndarray:
-    """By day since 1970, since asking polars takes long. The first and last stand for all days beyond them."""
-    at_midnight = _offsets(np.arange(80 * 365) * DAY, timezone)
-    offsets = np.where(at_midnight[:-1] == at_midnight[1:], at_midnight[1:], CHANGES)
-    offsets[[0, -1]] = CHANGES
-    return offsets
+def _changes(timezone: str) -> tuple[np.ndarray, np.ndarray]:
+    """The moments at which the clocks change, and the offsets from UTC around them. Asking polars takes long."""
+    at_midnight = _offsets(np.arange(KNOWN_DAYS + 1) * DAY, timezone)
+    days = np.flatnonzero(np.diff(at_midnight))
+    before, after = days * DAY, (days + 1) * DAY
+    for _ in range(DAY.bit_length()):
+        is_changed = _offsets(middle := (before + after) // 2, timezone) != at_midnight[days]
+        before, after = np.where(is_changed, before, middle), np.where(is_changed, middle, after)
+    return after, at_midnight[np.append(0, days + 1)]
 
 
 def local_hours(posts: pl.DataFrame, timezone: str, posts_timezone: str) -> np.ndarray:

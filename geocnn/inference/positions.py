@@ -16,7 +16,6 @@ from geocnn.inference.answers import answered, with_kept
 from geocnn.inference.context import ContextRows, in_context
 from geocnn.inference.predictor import Predictor
 from geocnn.io.posts import PostReader
-from geocnn.kernels.ragged import Ragged
 from geocnn.kernels.sparse import Sparse
 from geocnn.progress import reported
 from geocnn.sentinels import NONE
@@ -46,10 +45,8 @@ class Areas:
 
     def likeliest(self, parts: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each mixture of discs, its likeliest area or NONE, and the probability of that."""
-        offsets = np.arange(len(parts) + 1) * parts.shape[1]
-        mixtures = Sparse(Ragged(parts.astype(np.int32).ravel(), offsets), weights.ravel(), len(self.shares))
-        best = (probabilities := mixtures.product(self.shares)).largest(1)
-        return best[:, 0], probabilities.at(best)[:, 0]
+        best, probabilities = Sparse.evenly(parts, weights, len(self.shares)).product(self.shares).largest(1)
+        return best[:, 0], probabilities[:, 0]
 
 
 def positions(

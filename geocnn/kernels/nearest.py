@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from geocnn.kernels.compiler import inline_kernel, kernel
-from geocnn.kernels.ragged import longest
+from geocnn.kernels.ragged import Ragged, longest
 from geocnn.kernels.simd import (
     LANES,
     add,
@@ -36,28 +36,39 @@ def tree_order(xyz: np.ndarray) -> np.ndarray:
     return KDTree(xyz, leafsize=32).indices
 
 
-def nearest_distances(points: Sparse, spots: np.ndarray, candidates: np.ndarray, xyz: np.ndarray) -> np.ndarray:
-    """[post, candidate] in metres. `points` are rows of `spots`, and `candidates` rows of `xyz`."""
-    squares = _nearest(points.columns.offsets, points.columns.values, spots, candidates, xyz)
+def nearest_distances(
+    points: Sparse, spots: np.ndarray, candidates: np.ndarray | Ragged, xyz: np.ndarray
+) -> np.ndarray:
+    """Metres, laid out as `Sparse.at` lays out its values. `points` are rows of `spots`, and `candidates` of `xyz`."""
+    if isinstance(candidates, np.ndarray):
+        return nearest_distances(points, spots, Ragged.even(candidates), xyz).reshape(len(points), candidates.shape[1])
+    squares = _nearest(points.columns.offsets, points.columns.values, spots, candidates.values, candidates.offsets, xyz)
     return np.sqrt(squares, out=squares)
 
 
 @kernel
 def _nearest(
-    offsets: np.ndarray, points: np.ndarray, spots: np.ndarray, candidates: np.ndarray, xyz: np.ndarray
+    offsets: np.ndarray,
+    points: np.ndarray,
+    spots: np.ndarray,
+    candidates: np.ndarray,
+    ends: np.ndarray,
+    xyz: np.ndarray,
 ) -> np.ndarray:
-    """[post, candidate]: the squared distance to the post's nearest point."""
-    posts, width = len(offsets) - 1, candidates.shape[1]
+    """For each post's candidates, the squared distance to its nearest point."""
+    posts, width, is_shared = len(offsets) - 1, longest(ends), len(ends) == 2
     squares = np.empty(posts * width + LANES, np.float32)  # each leaf writes past its end, over those to come
-    depth = max(0, int(np.ceil(np.log2(width / LEAF))))
+    depth, done = _depth(width), 0
     targets, boxes = np.zeros((3, width + LANES), np.float32), np.empty((2 << depth, 2, 3), np.float32)
     # Depth first, so one list of points a level is all that is ever alive: x, y, z and a row to work in.
     kept, sizes = np.zeros((depth + 1, 4, padded(longest(offsets))), np.float32), np.empty(depth + 1, np.int64)
     for post in range(posts):
-        if post == 0 or len(candidates) > 1:
+        if post == 0 or not is_shared:
+            width = ends[post + 1] - ends[post]
+            depth = _depth(width)
             for slot in range(width):
                 for axis in range(3):
-                    targets[axis, slot] = xyz[max(0, candidates[post, slot]), axis]
+                    targets[axis, slot] = xyz[max(0, candidates[ends[post] + slot]), axis]
             _bound(targets, width, depth, boxes)
         sizes[0] = offsets[post + 1] - offsets[post]
         for at, point in enumerate(points[offsets[post] : offsets[post + 1]]):
@@ -69,8 +80,18 @@ def _nearest(
                     node = ((1 << depth) + leaf) >> (depth - level)
                     sizes[level] = _prune(kept[level - 1], sizes[level - 1], boxes[node], kept[level])
             for first in range(leaf * width >> depth, (leaf + 1) * width >> depth, LANES):
-                store(squares, (post * width + first,), _least_squares(targets, first, kept[depth], sizes[depth]))
-    return squares[: posts * width].reshape(posts, width)
+                store(squares, (done + first,), _least_squares(targets, first, kept[depth], sizes[depth]))
+        done += width
+    return squares[:done]
+
+
+@inline_kernel
+def _depth(candidates: int) -> int:
+    """The halvings that it takes to get down to leaves."""
+    depth = 0
+    while candidates > LEAF << depth:
+        depth += 1
+    return depth
 
 
 @inline_kernel

@@ -13,28 +13,34 @@ ROWS = 4  # of a layer, worked out together
 
 @kernel
 def pair_scores(
-    features: np.ndarray, of_post: np.ndarray, first: np.ndarray, second: np.ndarray, bias: np.ndarray, last: np.ndarray
+    features: np.ndarray,
+    posts: np.ndarray,
+    of_post: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    bias: np.ndarray,
+    last: np.ndarray,
 ) -> np.ndarray:
-    """[1 + extra, post, place], from features [feature, post, place].
+    """[1 + extra, pair], from features [feature, pair]. `posts` [pair] rises, and has each one's row of `of_post`.
 
     With hidden = relu(first @ features + of_post) and middle = second @ hidden + bias, the first row is
     last @ relu(middle[: len(last)]), and the extra ones are the rest of middle.
     """
-    count, posts, places = features.shape
-    flat, pairs = features.reshape(count, posts * places), posts * places
+    count, pairs = features.shape
     scores = np.empty((1 + len(second) - len(last), pairs), np.float32)
     given, hidden, middle = _tile(count), _tile(len(first)), _tile(len(second))
     for start in range(0, pairs, LANES):
         size = min(LANES, pairs - start)
         for feature in range(count):
             if size == LANES:
-                store(given, (feature, 0), load(flat, (feature, start)))
+                store(given, (feature, 0), load(features, (feature, start)))
             else:
                 for lane in range(size):
-                    given[feature, lane] = flat[feature, start + lane]
-        for post in range(start // places, (start + size - 1) // places + 1):
-            for unit in range(len(first)):  # each post writes over the end of the one before
-                store(hidden, (unit, max(0, post * places - start)), of_post[post, unit])
+                    given[feature, lane] = features[feature, start + lane]
+        for lane in range(size):
+            if lane == 0 or posts[start + lane] != posts[start + lane - 1]:
+                for unit in range(len(first)):  # each post writes over the end of the one before
+                    store(hidden, (unit, lane), of_post[posts[start + lane], unit])
         _add_layer(first, given, hidden)
         for unit in range(len(first)):
             store(hidden, (unit, 0), maximum(load(hidden, (unit, 0)), 0))
@@ -48,7 +54,7 @@ def pair_scores(
         for row in range(len(scores)):
             for lane in range(size):
                 scores[row, start + lane] = middle[len(last) - 1 + row, lane]
-    return scores.reshape(len(scores), posts, places)
+    return scores
 
 
 @kernel

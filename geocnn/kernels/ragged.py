@@ -55,6 +55,11 @@ class Ragged:
         return self.cut(starts, np.minimum(self.offsets[1:], starts + most))
 
     @staticmethod
+    def even(table: np.ndarray) -> "Ragged":
+        """The rows of a table."""
+        return Ragged(table.ravel(), np.arange(len(table) + 1) * table.shape[1])
+
+    @staticmethod
     def beside(*parts: "Ragged") -> "Ragged":
         """Each row of the first, followed by that of the others."""
         offsets = np.sum([part.offsets for part in parts], axis=0)

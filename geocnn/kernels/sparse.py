@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from geocnn.kernels.compiler import inline_kernel, kernel
-from geocnn.kernels.ragged import Ragged, longest, row_range
+from geocnn.kernels.ragged import Ragged, row_range
 from geocnn.kernels.simd import LANES, bits_above, load, lowest_bit, padded, prefetch, store
 from geocnn.kernels.top_k import top_k, top_k_workspace
 
@@ -56,8 +56,9 @@ class Sparse:
     @staticmethod
     def evenly(columns: np.ndarray, values: np.ndarray, width: int) -> "Sparse":
         """From `columns` and `values`, both [row, entry]. An entry with a negative column is left out."""
-        offsets = np.arange(len(columns) + 1) * columns.shape[1]
-        matrix = Sparse(Ragged(columns.astype(np.int32).ravel(), offsets), values.astype(np.float32).ravel(), width)
+        matrix = Sparse(
+            Ragged.even(columns.astype(np.int32, copy=False)), values.astype(np.float32, copy=False).ravel(), width
+        )
         return matrix.where(matrix.columns.values >= 0)
 
     @staticmethod
@@ -152,18 +153,29 @@ class Sparse:
         _add_product(self.arrays, other.arrays, product)
         return product
 
-    def largest(self, count: int) -> np.ndarray:
-        """[row, count]: the columns with the largest positive values, or -1."""
-        return _largest(self.arrays, self.width, count)
+    def largest(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """[row, count]: the columns with the largest positive values, and then -1; and those values, and then 0."""
+        return Sparse.largest_of_sum([self], [1], count)
+
+    @staticmethod
+    def largest_of_sum(parts: list["Sparse"], weights: list[float], count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The same for a weighted sum of matrices, which is never built."""
+        whole, rows = Sparse.stacked(parts), len(parts[0])
+        most = int(whole.columns.lengths.reshape(len(parts), rows).sum(axis=0).max(initial=0))
+        return _largest(whole.arrays, np.array(weights, np.float32), max(part.width for part in parts), most, count)
 
     def heaviest(self, count: int) -> "Sparse":
         """Only the `count` largest positive values of each row."""
-        columns = self.largest(count)
-        return Sparse.evenly(columns, self.at(columns), self.width)
+        return Sparse.evenly(*self.largest(count), self.width)
 
-    def at(self, columns: np.ndarray) -> np.ndarray:
-        """[row, k]: the values at `columns`, one row of them for all or one for each; 0 outside the matrix."""
-        return _at(self.arrays, columns, self.width)
+    def at(self, columns: np.ndarray | Ragged) -> np.ndarray:
+        """The values at `columns`, one row of them for all or one for each; 0 outside the matrix.
+
+        They are [row, k] for a table of columns, and end to end for ragged ones.
+        """
+        if isinstance(columns, np.ndarray):
+            return self.at(Ragged.even(columns)).reshape(len(self), columns.shape[1])
+        return _at(self.arrays, columns.values.astype(np.int32, copy=False), columns.offsets, self.width)
 
 
 @inline_kernel
@@ -241,15 +253,16 @@ def _product(left: tuple, right: tuple, less: tuple, width: int, above: float) -
 
 
 @kernel
-def _at(matrix: tuple, wanted: np.ndarray, width: int) -> np.ndarray:
-    offsets = matrix[0]
-    found, row_values = np.zeros((len(offsets) - 1, wanted.shape[1]), np.float32), np.zeros(width + 1, np.float32)
-    for row in range(len(found)):
+def _at(matrix: tuple, wanted: np.ndarray, ends: np.ndarray, width: int) -> np.ndarray:
+    offsets, is_shared = matrix[0], len(ends) == 2
+    found = np.zeros(len(wanted) * (len(offsets) - 1 if is_shared else 1), np.float32)
+    row_values = np.zeros(width + 1, np.float32)
+    for row in range(len(offsets) - 1):
         if offsets[row] < offsets[row + 1]:
             add_row(matrix, row, np.float32(1), row_values)
-            asker = row if len(wanted) > 1 else 0
-            for slot in range(wanted.shape[1]):
-                found[row, slot] = row_values[min(np.uint64(wanted[asker, slot]), np.uint64(width))]
+            shift = np.uint64(row * len(wanted) * is_shared)
+            for at in row_range(ends, 0 if is_shared else row):
+                found[at + shift] = row_values[min(np.uint64(wanted[at]), np.uint64(width))]
             _clear_row(matrix, row, row_values)
     return found
 
@@ -294,19 +307,22 @@ def _summary(matrix: tuple, weights: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _largest(matrix: tuple, width: int, count: int) -> np.ndarray:
-    offsets, columns, _ = matrix
-    found, best = np.full((len(offsets) - 1, count), -1, np.int32), np.empty(count, np.int32)
-    sums, merged, workspace = (
-        np.zeros(width, np.float32),
-        np.empty(longest(offsets), np.float32),
-        top_k_workspace(longest(offsets)),
-    )
-    for row in range(len(found)):
-        add_row(matrix, row, np.float32(1), sums)
-        start = np.uint64(offsets[row])
-        for at in row_range(offsets, row):
-            merged[at - start], sums[np.uint32(columns[at])] = sums[np.uint32(columns[at])], 0
-        for place in range(top_k(merged[: offsets[row + 1] - offsets[row]], 0.0, best, workspace)):
-            found[row, place] = columns[offsets[row] + best[place]]
-    return found
+def _largest(parts: tuple, weights: np.ndarray, width: int, most: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """`parts` are matrices of one shape, each below the one before. A row of their sum has `most` entries at most."""
+    offsets, columns, values = parts
+    rows = (len(offsets) - 1) // len(weights)
+    found, totals = np.full((rows, count), -1, np.int32), np.zeros((rows, count), np.float32)
+    sums, reached, merged = np.zeros(width, np.float32), np.empty(most + 1, np.uint32), np.empty(most, np.float32)
+    best, workspace = np.empty(count, np.int32), top_k_workspace(most)
+    for row in range(rows):
+        size = np.uint64(0)
+        for part in range(len(weights)):
+            for at in row_range(offsets, part * rows + row):
+                column = reached[size] = np.uint32(columns[at])
+                size += np.uint64(sums[column] == 0)
+                sums[column] += weights[part] * values[at]
+        for at in range(size):
+            merged[at], sums[reached[at]] = sums[reached[at]], 0
+        for place in range(top_k(merged[:size], 0.0, best, workspace)):
+            found[row, place], totals[row, place] = reached[best[place]], merged[best[place]]
+    return found, totals

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from geocnn.kernels.compiler import kernel
-from geocnn.kernels.ragged import Ragged
+from geocnn.kernels.ragged import Ragged, row_range
 
 BEFORE, AFTER = 0, 1
 FADED_OUT = 30  # spans, past which nothing is left; exp is slow on its way to 0
@@ -22,13 +22,11 @@ class Timeline:
         self.times, self.offsets, self.spans = grouped.values, grouped.offsets, np.array(spans, np.float64)
         self.sums = _running_sums(self.offsets, self.times, self.spans)
 
-    def around(
-        self, moments: np.ndarray, is_asked: np.ndarray, rows: np.ndarray, only_before: bool = False
-    ) -> np.ndarray:
-        """[span, moment, slot]: the faded sum of the events in `rows` [moment, slot]; 0 unless `is_asked`."""
+    def around(self, moments: np.ndarray, is_asked: np.ndarray, rows: Ragged, only_before: bool = False) -> np.ndarray:
+        """[span, entry]: the faded sum of the events in each of a moment's `rows`; 0 unless `is_asked`."""
         in_order = np.flatnonzero(is_asked)[np.argsort(moments[is_asked])]
-        gaps, sums = _nearest_events(self.offsets, self.times, self.sums, moments, in_order, rows)
-        fading = gaps[:, None] * (-1 / self.spans).astype(np.float32)[:, None, None]
+        gaps, sums = _nearest_events(self.offsets, self.times, self.sums, moments, in_order, rows.values, rows.offsets)
+        fading = gaps[:, None] * (-1 / self.spans).astype(np.float32)[:, None]
         sums *= np.exp(np.maximum(fading, -FADED_OUT, out=fading), out=fading)
         return sums[BEFORE] if only_before else sums[BEFORE] + sums[AFTER]
 
@@ -55,21 +53,22 @@ def _nearest_events(
     moments: np.ndarray,
     in_order: np.ndarray,
     rows: np.ndarray,
+    ends: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of the nearest event on each side: its gap [side, moment, slot] and its sums [side, span, moment, slot]."""
-    gaps, found = np.zeros((2, *rows.shape), np.float32), np.zeros((2, sums.shape[2], *rows.shape), np.float32)
+    """Of the nearest event on each side: its gap [side, entry] and its sums [side, span, entry]."""
+    gaps, found = np.zeros((2, len(rows)), np.float32), np.zeros((2, sums.shape[2], len(rows)), np.float32)
     next_event = offsets[:-1].copy()  # of each row; as the moments come in order, it seldom has to move
     for asked in in_order:
         moment = moments[asked]
-        for slot in range(rows.shape[1]):
-            row = np.uint32(rows[asked, slot])
+        for entry in row_range(ends, asked):
+            row = np.uint32(rows[entry])
             start, end, after = offsets[row], offsets[row + 1], next_event[row]
             if after < end and times[after] < moment:
                 after = next_event[row] = after + np.searchsorted(times[after:end], moment)
             for side in (BEFORE, AFTER):
                 event = after - 1 + side
                 if start <= event < end:
-                    gaps[side, asked, slot] = abs(times[np.uint64(event)] - moment)
+                    gaps[side, entry] = abs(times[np.uint64(event)] - moment)
                     for span in range(sums.shape[2]):
-                        found[side, span, asked, slot] = sums[np.uint64(event), side, span]
+                        found[side, span, entry] = sums[np.uint64(event), side, span]
     return gaps, found

@@ -1,7 +1,7 @@
 """What every model provides."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -17,6 +17,7 @@ from geocnn.data.discs import Discs
 from geocnn.data.towns import Towns
 from geocnn.data.user_terms import UserTerms
 from geocnn.errors import InputError
+from geocnn.kernels.ragged import Ragged, offsets_of
 
 Batch = dict[str, Any]  # arrays, plain or ragged, with one row a post
 Derived = TypeVar("Derived")
@@ -27,21 +28,22 @@ def take(batch: Batch, rows: np.ndarray | slice) -> Batch:
     return {name: values[rows] for name, values in batch.items()}
 
 
-def concatenated(parts: list[Batch]) -> Batch:
-    """Batches of plain arrays as one."""
-    return parts[0] if len(parts) == 1 else {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def gathered(parts: Iterable[Batch]) -> Batch:
-    """The same for many that are made one by one. Each array grows in place, so memory does not double."""
-    buffers, first, rows = defaultdict[str, bytearray](bytearray), dict[str, np.ndarray](), 0
+def concatenated(parts: Iterable[Batch]) -> Batch:
+    """Batches as one. They may be made one by one: each array grows in place, so memory does not double."""
+    buffers, kinds, rows = defaultdict[str, bytearray](bytearray), dict[str, np.ndarray](), Counter[str]()
+    lengths = defaultdict[str, list[np.ndarray]](list)  # of the ragged ones
     for part in parts:
-        first, rows = first or take(part, np.arange(0)), rows + len(next(iter(part.values())))
         for name, values in part.items():
-            buffers[name] += np.ascontiguousarray(values, first[name].dtype).data
-    return {
-        name: np.frombuffer(buffers[name], each.dtype).reshape(rows, *each.shape[1:]) for name, each in first.items()
+            if isinstance(values, Ragged):
+                lengths[name].append(values.lengths)
+                values = values.values
+            buffers[name] += np.ascontiguousarray(values, kinds.setdefault(name, values[:0].copy()).dtype).data
+            rows[name] += len(values)
+    whole: Batch = {
+        name: np.frombuffer(buffers[name], kind.dtype).reshape(rows[name], *kind.shape[1:])
+        for name, kind in kinds.items()
     }
+    return whole | {name: Ragged(whole[name], offsets_of(np.concatenate(each))) for name, each in lengths.items()}
 
 
 class Model(nn.Module, ABC):

@@ -42,6 +42,8 @@ def upgrade(manifest: Tree, arrays: dict[str, Arrays]) -> Tree:
     model["tables"] |= frozen["tables"].get(config["model"], {})
     if config["model"] == "fusion":
         model |= _fusion(model["tables"], model["weights"], config, frozen)
+        for name in (model["weights"][f"ranker.off_list.{kind}"] for kind in ("weight", "bias")):
+            arrays["model"][name] = np.insert(arrays["model"][name], 2, 0, axis=0)  # without a screen, it is never used
         landmarks = model["tables"]["encoder"]["history"]["visits"]["landmarks"]
         evenly = {"shares": np.full(landmarks, 1 / landmarks, np.float32)}
         model["tables"]["rest"] = _stored(evenly, arrays["model"]) | frozen["rest"]
@@ -78,7 +80,7 @@ def _fusion(tables: Tree, weights: Tree, config: Tree, frozen: Tree) -> Tree:
     contents = {
         "prior": {"count": config["shortlist"]},
         "ngrams": {
-            "vectorizer": {"tfidf": old["bag"], "timezone": old["visits"]["fields"]["timezone"], "extra": []},
+            "vectorizer": {"tfidf": old["bag"], "timezone": old["visits"]["fields"]["timezone"]} | frozen["vectorizer"],
             **{new: wording.get(name) for name, new in frozen["wording"].items()},
         },
         "cnn": {

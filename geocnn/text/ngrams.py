@@ -28,14 +28,18 @@ def _word_ngrams(words: np.ndarray, offsets: np.ndarray, longest: int) -> tuple[
     return keys[:count], ends
 
 
-def character_ngrams(tokens: Tokens) -> Ragged:
-    """Every run of 3 to 5 characters within a word and the spaces around it. #hashtags count as words."""
-    return Ragged(*_character_ngrams(tokens.spelling.values, tokens.spelling.offsets, tokens.keys.offsets))
+def character_ngrams(tokens: Tokens, shortest: int = 3, longest: int = 5) -> Ragged:
+    """Every run of so many characters within a word and the spaces around it. #hashtags count as words."""
+    spelling = tokens.spelling
+    return Ragged(*_character_ngrams(spelling.values, spelling.offsets, tokens.keys.offsets, shortest, longest))
 
 
 @kernel
-def _character_ngrams(content: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    keys, ends, count = np.empty(3 * (starts[-1] - starts[0]), np.uint64), np.zeros_like(offsets), 0
+def _character_ngrams(
+    content: np.ndarray, starts: np.ndarray, offsets: np.ndarray, shortest: int, longest: int
+) -> tuple[np.ndarray, np.ndarray]:
+    keys = np.empty((1 + longest - shortest) * (starts[-1] - starts[0]) + 1, np.uint64)
+    ends, count = np.zeros_like(offsets), np.uint64(0)
     characters = np.empty(starts[-1] - starts[0] + 2, np.uint64)
     for row in range(len(offsets) - 1):
         for token in range(offsets[row], offsets[row + 1]):
@@ -52,10 +56,10 @@ def _character_ngrams(content: np.ndarray, starts: np.ndarray, offsets: np.ndarr
                     characters[length] = content[at]
                     length += 1
             characters[length] = SPACE
-            for start in range(length - 1):
-                key = hash_pair(hash_pair(EMPTY, characters[start]), characters[start + 1])
-                for last in range(start + 2, min(start + 5, length + 1)):
-                    key = keys[count] = hash_pair(key, characters[last])
-                    count += 1
+            for start in range(length + 2 - shortest):
+                key = EMPTY
+                for size in range(min(longest, length + 1 - start)):
+                    key = keys[count] = hash_pair(key, characters[np.uint64(start + size)])
+                    count += np.uint64(size + 1 >= shortest)
         ends[row + 1] = count
     return keys[:count], ends

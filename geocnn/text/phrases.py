@@ -19,6 +19,7 @@ IN_CAPITALS = GOLDEN  # added to the key of initials that count only if written 
 # People add and drop articles freely, so these are passed over.
 CONNECTORS = "the of and de del dels la las el els le les los l d di da do du des der y i"
 SHORTEST_TYPO, LONGEST_TYPO = 4, 16  # letters of a word that may be corrected
+REMEMBERED = 1 << 15  # words whose corrections are kept while a batch is read
 KEY, POWER, CAPITALS, START, END = range(5)  # the columns of `Words.facts`
 
 
@@ -222,20 +223,19 @@ def _corrected(
     facts: np.ndarray, letters: np.ndarray, index: tuple, near: tuple, corrections: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """[word, 2]: each KEY and POWER, with an unknown word replaced by a known one a slip away; and which were."""
-    spelled, is_corrected, keys = (
-        facts[:, :2].copy(),
-        np.zeros(len(facts), np.int32),
-        np.empty(LONGEST_TYPO + 1, np.uint64),
-    )
-    for word in range(len(facts) if len(corrections) else 0):
-        if find_one(index, facts[word, KEY]) < 0:
-            for slip in range(_slips(facts[word], letters, keys)):
-                number = find_one(near, keys[slip])
-                if number >= 0:
-                    spelled[word, KEY], spelled[word, POWER], is_corrected[word] = (
-                        corrections[number, 0],
-                        corrections[number, 1],
-                        1,
-                    )
+    spelled, is_corrected = np.empty((len(facts), 2), np.uint64), np.zeros(len(facts), np.int32)
+    keys, room = np.empty(LONGEST_TYPO + 1, np.uint64), min(REMEMBERED, len(facts))
+    met, meant = np.zeros(room, np.uint64), np.full(room, -1, np.int32)  # most words come up again and again
+    for word in range(len(facts)):
+        key, power = facts[word, KEY], facts[word, POWER]
+        slot = ((key * GOLDEN) >> np.uint64(32)) * np.uint64(room) >> np.uint64(32)
+        if len(corrections) and met[slot] != key:
+            met[slot], meant[slot] = key, -1
+            for slip in range(_slips(facts[word], letters, keys) if find_one(index, key) < 0 else 0):
+                meant[slot] = find_one(near, keys[slip])
+                if meant[slot] >= 0:
                     break
+        if meant[slot] >= 0:
+            key, power, is_corrected[word] = corrections[meant[slot], KEY], corrections[meant[slot], POWER], 1
+        spelled[word, KEY], spelled[word, POWER] = key, power
     return spelled, is_corrected

@@ -1,6 +1,7 @@
 """Posts to the ranker's input: a shortlist for each, and named features of the post and of each place on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, cast
@@ -13,14 +14,16 @@ from geocnn.data.dataset import Dataset
 from geocnn.data.discs import Discs
 from geocnn.data.user_terms import UserTerms
 from geocnn.models.base import Batch
-from geocnn.models.fusion.context import Context
 from geocnn.models.fusion.evidence import SOURCES, Sources
 from geocnn.models.fusion.evidence.base import EvidenceSource
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.holdouts import Holdout
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
 from geocnn.models.fusion.region_slots import at_places, region_batch
-from geocnn.models.fusion.shortlist import Features, Shortlist, ShortlistRecipe, shortlist_size
+from geocnn.models.fusion.screen import Screen
+from geocnn.models.fusion.shortlist import Shortlist, ShortlistRecipe, Votes, shortlist_size
+from geocnn.sentinels import NONE
 
 CHUNK = 4096  # posts at a time: more would overflow the cache, and fewer would wait on Python
 
@@ -34,6 +37,7 @@ class Encoder:
     recipe: ShortlistRecipe
     pair_features: list[str]
     post_features: list[str]
+    screen: Screen = field(default_factory=Screen)
     region_features: list[str] = field(default_factory=list)  # of a run with cells
     town_features: list[str] = field(default_factory=list)
 
@@ -49,12 +53,12 @@ class Encoder:
         }
         encoder = Encoder(history, cast(Sources, sources), ShortlistRecipe(shortlist_size(config, history), {}), [], [])
         query = Query.of(posts.clear(1).with_columns(text=pl.lit("")), history)
-        votes = encoder._of_each_source(lambda source: source.candidates(query))
-        encoder = replace(encoder, recipe=replace(encoder.recipe, weights=dict.fromkeys(votes, 1.0)))
-        by_region = encoder._by_region(query)
-        dimensions = {name: feature().ndim for name, feature in encoder._shortlist(query, by_region).features.items()}
-        pairs, of_posts = ([name for name in dimensions if dimensions[name] == count] for count in (2, 1))
-        encoder = replace(encoder, pair_features=pairs, post_features=of_posts)
+        encoder = replace(encoder, recipe=replace(encoder.recipe, weights=dict.fromkeys(encoder.votes(query), 1.0)))
+        by_region = encoder.by_region(query)
+        with encoder._features(query, encoder.shortlist(query).pairs(), by_region) as features:
+            of_posts = [name for name, feature in features.items() if len(feature()) == 1]
+            of_pairs = [name for name in features if name not in of_posts]
+        encoder = replace(encoder, pair_features=of_pairs, post_features=of_posts, screen=Screen.among(of_pairs))
         if not history.has_cells:
             return encoder
         towns = encoder.sources.get("towns")
@@ -75,22 +79,39 @@ class Encoder:
         return replace(self, sources=cast(Sources, {name: change(source) for name, source in self._sources.items()}))
 
     def encode(self, query: Query, with_regions: bool = False) -> Batch:
-        """`landmarks` [post, slot], `pairs` [post, slot, feature] and `posts` [post, feature].
+        """The shortlist as `landmarks`, what the screen makes of it, and the features of `pairs` and `posts`.
 
-        `pairs` has one more slot, the last, for ELSEWHERE. `with_regions` adds what `region_batch` gives.
+        `landmarks`, `log_chances` and `passes` are [post, slot]. `pairs` is ragged: a row of features for each slot
+        that passes, and one more for ELSEWHERE. `with_regions` adds what `region_batch` gives.
         """
-        shortlist = self._shortlist(query, by_region := self._by_region(query))
-        pairs = np.empty((len(self.pair_features), *shortlist.places.shape), np.float32)
-        of_posts = np.empty((len(self.post_features), query.posts.height), np.float32)
-        for table, names in ((pairs, self.pair_features), (of_posts, self.post_features)):
-            for row, name in enumerate(names):
-                table[row] = shortlist.features[name]()
-        shortlist.features.clear()  # they refer back to it, and a cycle would keep all their arrays alive
-        batch = {"landmarks": shortlist.landmarks, "pairs": pairs.transpose(1, 2, 0), "posts": of_posts.T.copy()}
+        shortlist, by_region = self.shortlist(query), self.by_region(query)
+        log_chances, passes = self.screen.apply(self.screened(query, shortlist, by_region), shortlist.landmarks != NONE)
+        batch: Batch = {"landmarks": shortlist.landmarks, "log_chances": log_chances, "passes": passes}
+        with self._features(query, pairs := shortlist.pairs(passes), by_region) as features:
+            batch["pairs"] = pairs.places.with_values(_stacked(features, self.pair_features, len(pairs.place)).T)
+            batch["posts"] = _stacked(features, self.post_features, query.posts.height).T.copy()
         if with_regions and self.region_features:
-            features = [by_region[name]() for name in self.region_features]
-            batch |= region_batch(query, features, self.sources.get("towns"), self.town_features)
+            of_regions = [by_region[name]() for name in self.region_features]
+            batch |= region_batch(query, of_regions, self.sources.get("towns"), self.town_features)
         return batch
+
+    def votes(self, query: Query) -> Votes:
+        """All that the sources offer."""
+        return self._of_each_source(lambda source: source.candidates(query))
+
+    def shortlist(self, query: Query) -> Shortlist:
+        return self.recipe.choose(self.votes(query), query.allowed)
+
+    def by_region(self, query: Query) -> Features:
+        features = self._of_each_source(lambda source: source.by_region(query))
+        return {name.replace(".", ".region_"): cache(feature) for name, feature in features.items()}
+
+    def screened(self, query: Query, shortlist: Shortlist, by_region: Features) -> np.ndarray:
+        """[feature, post, slot]: what the screen goes by."""
+        names, pairs = [*self.screen.weights], shortlist.pairs()
+        with self._features(query, pairs, by_region, {name.split(".")[0] for name in names}) as features:
+            table = _stacked(features, names, len(pairs.place))
+        return table.reshape(len(names), query.posts.height, self.recipe.size + 1)[:, :, :-1]
 
     def digest(self, posts: pl.DataFrame) -> dict[str, UserTerms]:
         """What a context keeps of these posts' texts, by source."""
@@ -104,13 +125,6 @@ class Encoder:
         towns = self.sources.get("towns")
         return self.history.regions.discs + (towns.towns.discs if towns else Discs())
 
-    def votes_for(self, posts: pl.DataFrame, context: Context | None) -> np.ndarray:
-        """[2, post, vote]: what each of the recipe's votes gives a post's own `landmark`, and all landmarks."""
-        query = Query.of(posts, self.history, context=context)
-        offered, truth = self._of_each_source(lambda source: source.candidates(query)), posts["landmark"].to_numpy()
-        votes = (offered[name]() for name in self.recipe.weights)
-        return np.stack([(each.at(truth[:, None])[:, 0], each.totals()) for each in votes], axis=2)
-
     @property
     def reads_context(self) -> bool:
         return any(source.reads_context for source in self._sources.values())
@@ -119,17 +133,26 @@ class Encoder:
     def _sources(self) -> dict[str, EvidenceSource]:
         return cast(dict[str, EvidenceSource], self.sources)
 
-    def _by_region(self, query: Query) -> Features:
-        features = self._of_each_source(lambda source: source.by_region(query))
-        return {name.replace(".", ".region_"): cache(feature) for name, feature in features.items()}
+    @contextmanager
+    def _features(
+        self, query: Query, pairs: Pairs, by_region: Features, owners: Container[str] = SOURCES
+    ) -> Iterator[Features]:
+        """Those of the sources that are among the `owners`, and all `by_region`."""
+        pairs.features.update(self._of_each_source(lambda source: source.features(query, pairs), owners))
+        pairs.features.update(at_places(by_region, self.history.regions, pairs))
+        yield pairs.features
+        pairs.features.clear()  # they refer back to the pairs, and a cycle would keep all their arrays alive
 
-    def _shortlist(self, query: Query, by_region: Features) -> Shortlist:
-        shortlist = self.recipe.choose(self._of_each_source(lambda source: source.candidates(query)), query.allowed)
-        shortlist.features.update(self._of_each_source(lambda source: source.features(query, shortlist)))
-        shortlist.features.update(at_places(by_region, self.history.regions, shortlist.places))
-        return shortlist
+    def _of_each_source(
+        self, ask: Callable[[EvidenceSource], dict[str, Any]], owners: Container[str] = SOURCES
+    ) -> dict[str, Any]:
+        sources = {owner: source for owner, source in self._sources.items() if owner in owners}
+        return {f"{owner}.{name}": each for owner, source in sources.items() for name, each in ask(source).items()}
 
-    def _of_each_source(self, ask: Callable[[EvidenceSource], dict[str, Any]]) -> dict[str, Any]:
-        return {
-            f"{owner}.{name}": each for owner, source in self._sources.items() for name, each in ask(source).items()
-        }
+
+def _stacked(features: Features, names: list[str], length: int) -> np.ndarray:
+    """[name, pair or post]"""
+    table = np.empty((len(names), length), np.float32)
+    for row, name in enumerate(names):
+        table[row] = features[name]()
+    return table

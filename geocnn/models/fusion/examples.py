@@ -1,6 +1,6 @@
 """What the ranker learns from: train posts, each encoded by evidence that has not seen it, and a prior."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from geocnn.models.fusion.holdouts import Holdout, TrainingSet, holdouts
 from geocnn.models.fusion.named_posts import NO_POINT, named_posts, town_posts
 from geocnn.models.fusion.query import Query
 from geocnn.models.fusion.regulars import regulars
-from geocnn.models.fusion.shortlist import ShortlistRecipe
+from geocnn.models.fusion.tuning import tuned
 from geocnn.models.fusion.user_visits import has_visits
 from geocnn.progress import reported
 from geocnn.sentinels import NONE
@@ -41,23 +41,25 @@ CONTEXTS_WITH_CELLS = {  # `locate` mostly has a context without geotags, as it 
 }
 CONTEXT_POSTS = 24_000  # shown with a context that has every geotag; with fewer geotags, a quarter as many
 CHUNK = 1024
-TUNING_POSTS = 2000  # of each way and context, from which the shortlist's weights are learned
 
 
 def out_of_fold_examples(encoder: Encoder, training: TrainingSet) -> tuple[Encoder, Iterator[Batch]]:
-    """The encoder with its shortlist tuned, and batches of encoded posts with the right logit of each as `target`.
+    """The encoder with its weights tuned, and batches of encoded posts with the right logit of each as `target`.
 
     The posts that `--precision` may go by also have their `truth`, and all that it needs to know of them.
     """
     splits = list(holdouts(training))
     firsts = {holdout.way: (encoder.refit(holdout), holdout) for holdout in splits if holdout.number == 0}
-    encoder = replace(encoder, recipe=_tuned_recipe(encoder.recipe, firsts.values()))
+    encoder = tuned(encoder, [(refit, *case) for refit, holdout in firsts.values() for case in _cases(refit, holdout)])
 
     def batches() -> Iterator[Batch]:
         line = f"Trying the evidence on held-out posts: {{}} of {len(splits)} rounds"
         for holdout in reported((splits.pop(0) for _ in range(len(splits))), line):  # each goes when it is done with
             refit = firsts.pop(holdout.way)[0] if holdout.number == 0 else encoder.refit(holdout)
-            refit, period = replace(refit, recipe=encoder.recipe), Period.of(training.posts[holdout.known])
+            refit, period = (
+                replace(refit, recipe=encoder.recipe, screen=encoder.screen),
+                Period.of(training.posts[holdout.known]),
+            )
             for held, context in _cases(refit, holdout):
                 posts = _with_gaps(held, training.config.field_dropout, training.random)
                 yield from threaded_map(
@@ -66,16 +68,6 @@ def out_of_fold_examples(encoder: Encoder, training: TrainingSet) -> tuple[Encod
         yield from (_examples(*case) for case in _invented(encoder, training))
 
     return encoder, batches()
-
-
-def _tuned_recipe(recipe: ShortlistRecipe, refits: Iterable[tuple[Encoder, Holdout]]) -> ShortlistRecipe:
-    """The recipe with the weights that suit these holdouts, each with the encoder that has not seen it."""
-    votes = []
-    for encoder, holdout in refits:
-        for held, context in _cases(encoder, holdout):
-            posts = held.filter(pl.col("landmark") >= 0).head(TUNING_POSTS)
-            votes += [encoder.votes_for(posts, context)] if posts.height else []
-    return recipe.tuned(*np.concatenate(votes, axis=1)) if votes else recipe
 
 
 def _cases(encoder: Encoder, holdout: Holdout) -> Iterator[tuple[pl.DataFrame, Context | None]]:
@@ -129,7 +121,9 @@ def _examples(
         batch |= {name: batch[name].astype(np.float16) for name in ("region_features", "region_prior", "region_fit")}
     is_trial = period is not None and context is None
     return batch | {
-        "pairs": np.ascontiguousarray(batch["pairs"], np.float16),  # training takes them post by post
+        "pairs": batch["pairs"].with_values(
+            np.ascontiguousarray(batch["pairs"].values, np.float16)
+        ),  # by post, as training takes them
         "target": np.where(is_listed.any(axis=1), is_listed.argmax(axis=1), off_list),
         "point": point,
         "is_real": np.full(len(truth), period is not None),

@@ -20,7 +20,7 @@ from geocnn.data.dataset import Dataset
 from geocnn.data.fields import post_keys
 from geocnn.data.user_terms import UserTerms
 from geocnn.errors import TooFewPostsError
-from geocnn.models.base import Batch, FitFunction, Model, concatenated, gathered, take
+from geocnn.models.base import Batch, FitFunction, Model, concatenated, take
 from geocnn.models.fusion.context import Context
 from geocnn.models.fusion.encoder import CHUNK, Encoder
 from geocnn.models.fusion.examples import out_of_fold_examples
@@ -80,14 +80,14 @@ class Fusion(Model):
         training = TrainingSet(data, self.config, fit, np.random.default_rng(self.config.seed))
         encoder, parts = out_of_fold_examples(encoder, training)
         self.tables = replace(self.tables, encoder=encoder)
-        if not (batch := gathered(map(self._possible, parts))):
+        if not (batch := concatenated(map(self._possible, parts))):
             raise TooFewPostsError("fusion needs at least two train posts, or landmarks with names")
         if len(targets := batch["target"][~encoder.history.is_unlisted[batch["truth"]] & (batch["truth"] >= 0)]):
             held = np.mean(targets < encoder.recipe.size)
             log.info(
                 f"Shortlist: {encoder.recipe.size} landmarks, which hold the true one for {held:.1%} of held-out posts."
             )
-        self.ranker.pair_scale.measure(batch["pairs"][:: 1 + training.posts.height // 2000])
+        self.ranker.pair_scale.measure(batch["pairs"].values[:: 1 + training.posts.height // 2000])
         self.ranker.post_scale.measure(batch["posts"])
         if self.regions:
             self.region_ranker.scale.measure(
@@ -126,7 +126,8 @@ class Fusion(Model):
 
     def encode_within(self, posts: pl.DataFrame, allowed: np.ndarray | None, with_regions: bool = False) -> Batch:
         queries = (self._query(chunk, allowed) for chunk in posts.iter_slices(CHUNK))
-        return concatenated([self.tables.encoder.encode(query, with_regions) for query in queries])
+        parts = (self.tables.encoder.encode(query, with_regions) for query in queries)
+        return next(parts) if 0 < posts.height <= CHUNK else concatenated(parts)
 
     def encode_to_locate(self, posts: pl.DataFrame) -> Batch:
         return self.encode_within(posts, None, with_regions=True)
@@ -139,7 +140,16 @@ class Fusion(Model):
         return np.hstack([shortlists, np.full((len(shortlists), 2), off_list, np.int32)])
 
     def forward(self, batch: Batch) -> Tensor:
-        logits = self.ranker(self.tensor(batch["pairs"]).float(), self.tensor(batch["posts"]))
+        pairs, passes = batch["pairs"], batch["passes"]
+        layout = self.tensor(pairs.rows), self.tensor(pairs.offsets)
+        scores, off_list = self.ranker(self.tensor(pairs.values).float(), self.tensor(batch["posts"]), *layout)
+        # A landmark's logit is its log chance by the screen, plus its own score or that of all that did not pass.
+        elsewhere, rest, screened_out = off_list.split(1, dim=1)
+        is_scored = self.tensor(np.hstack([passes, np.ones((len(passes), 1), bool)]))
+        scores = screened_out.expand(is_scored.shape).masked_scatter(is_scored, scores)
+        logits = torch.cat(
+            [scores[:, :-1] + self.tensor(batch["log_chances"]), scores[:, -1:] + elsewhere, rest], dim=1
+        )
         return logits.masked_fill(self.tensor(self.candidates(batch) == NONE), -torch.inf)
 
     @torch.no_grad()

@@ -11,7 +11,6 @@ from geocnn.models.fusion.context import Context
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.memo import Memo
 from geocnn.models.fusion.visits import VisitQuery
-from geocnn.text.ngrams import character_ngrams
 from geocnn.text.phrases import Words
 from geocnn.text.tokens import Tokens, tokenize
 
@@ -41,11 +40,6 @@ class Query(Memo):
     def words(self) -> Words:
         """The texts as names are looked for in them."""
         return self.once(_words)
-
-    @property
-    def characters(self) -> Ragged:
-        """The keys of each text's character n-grams."""
-        return self.once(_characters)
 
     @property
     def visits(self) -> VisitQuery:
@@ -79,10 +73,6 @@ def _tokens(query: Query) -> Tokens:
 
 def _words(query: Query) -> Words:
     return Words.of(query.posts["text"])
-
-
-def _characters(query: Query) -> Ragged:
-    return character_ngrams(query.tokens)
 
 
 def _in_history(query: Query) -> VisitQuery:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, pad
+from torch.nn.functional import pad
 
 from geocnn.kernels.pair_scores import pair_scores
 
@@ -39,30 +39,36 @@ class Ranker(nn.Module):
         self.pair_scale, self.post_scale = Standardise(pair_features), Standardise(post_features)
         self.of_pair, self.of_post = nn.Linear(pair_features, shape.hidden), nn.Linear(post_features, shape.hidden)
         self.middle, self.score = nn.Linear(shape.hidden, shape.middle), nn.Linear(shape.middle, 1)
-        self.off_list = nn.Linear(2 * shape.hidden, 2)  # ELSEWHERE and REST, from the last slot and the slots' mean
+        self.off_list = nn.Linear(2 * shape.hidden, 3)  # from ELSEWHERE's pair, and the mean of a post's pairs
 
-    def forward(self, pairs: Tensor, posts: Tensor) -> Tensor:
-        """Logits [post, slot + 1], from features [post, slot, feature] and [post, feature].
+    def forward(self, pairs: Tensor, posts: Tensor, post: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores [pair], and three more for each post: of ELSEWHERE, of REST, and of what the screen did not pass.
 
-        The last slot given is ELSEWHERE, and the logit after it is that of REST.
+        `pairs` and `posts` have a row of features each. `post` [pair] and `offsets` say whose the pairs are; a post's
+        last is that of ELSEWHERE.
         """
         # Standardising is linear, so it folds into the first layer, and the many pairs are read only once.
         first = self.of_pair.weight * self.pair_scale.scale
         first_bias = self.of_post(self.post_scale(posts)) + self.of_pair(-self.pair_scale.mean * self.pair_scale.scale)
-        score = self._fused if first.is_cpu and not torch.is_grad_enabled() else self._layer_by_layer
-        of_slots, off_list = score(pairs, first, first_bias)
-        return pad(of_slots, (0, 1)) + pad(off_list, (of_slots.shape[1] - 1, 0))
-
-    def _layer_by_layer(self, pairs: Tensor, first: Tensor, first_bias: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = (linear(pairs, first) + first_bias[:, None]).relu_()
-        of_slots = self.score(self.middle(hidden.flatten(0, 1)).relu_()).view(pairs.shape[:2])
-        return of_slots, self.off_list(torch.cat([hidden[:, -1], hidden.mean(dim=1)], dim=1))
-
-    def _fused(self, pairs: Tensor, first: Tensor, first_bias: Tensor) -> tuple[Tensor, Tensor]:
-        """The same layers in one kernel, without which fusion takes 1.13 times as long."""
-        # `off_list` is linear, so its two halves ride along as four more rows of the second layer.
+        # So is `off_list`, whose two halves ride along as six more rows of the second layer.
         second = torch.cat([self.middle.weight, *self.off_list.weight.chunk(2, dim=1)])
-        second_bias = pad(self.middle.bias, (0, 4))
-        inputs = pairs.permute(2, 0, 1).contiguous(), first_bias, first, second, second_bias, self.score.weight[0]
-        scores, of_last, of_mean = torch.from_numpy(pair_scores(*(each.numpy() for each in inputs))).split([1, 2, 2])
-        return scores[0] + self.score.bias, (of_last[:, :, -1] + of_mean.mean(dim=2)).T + self.off_list.bias
+        weights = first_bias, first, second, pad(self.middle.bias, (0, 6)), self.score.weight[0]
+        layers = _fused if first.is_cpu and not torch.is_grad_enabled() else _layer_by_layer
+        scores, of_last, of_mean = layers(pairs, post, *weights).split([1, 3, 3])
+        totals = of_mean.new_zeros(3, len(posts)).scatter_add(1, post.expand(3, -1), of_mean)
+        off_list = of_last.index_select(1, offsets[1:] - 1) + totals / offsets.diff()
+        return scores[0] + self.score.bias, off_list.T + self.off_list.bias
+
+
+def _layer_by_layer(
+    pairs: Tensor, post: Tensor, of_post: Tensor, first: Tensor, second: Tensor, bias: Tensor, last: Tensor
+) -> Tensor:
+    """As `pair_scores` describes."""
+    hidden = torch.addmm(of_post.index_select(0, post), pairs, first.T).relu_()
+    middle, extra = torch.addmm(bias[:, None], second, hidden.T).tensor_split([len(last)])
+    return torch.cat([last[None] @ middle.relu(), extra])
+
+
+def _fused(pairs: Tensor, *others: Tensor) -> Tensor:
+    """The same in one kernel."""
+    return torch.from_numpy(pair_scores(pairs.T.contiguous().numpy(), *(each.numpy() for each in others)))

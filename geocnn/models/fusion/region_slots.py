@@ -8,17 +8,17 @@ import numpy as np
 from geocnn.models.base import Batch
 from geocnn.models.fusion.evidence.region_votes import people
 from geocnn.models.fusion.evidence.towns import TownEvidence
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
 from geocnn.models.fusion.regions import Regions
-from geocnn.models.fusion.shortlist import Features
 from geocnn.sentinels import NONE
 
 
-def at_places(by_region: Features, regions: Regions, places: np.ndarray) -> Features:
-    """For the ranker: each feature at the region of each of the `places` [post, slot]. Wide ones tell it nothing."""
+def at_places(by_region: Features, regions: Regions, pairs: Pairs) -> Features:
+    """For the ranker: each feature at the region of each pair's place. Wide ones tell it nothing."""
     if not by_region:
         return {}
-    entries, is_place = regions.of_place.take(places) + len(regions) * np.arange(len(places))[:, None], places >= 0
+    entries, is_place = regions.of_place.take(pairs.place) + len(regions) * pairs.post, pairs.place >= 0
 
     def gathered(feature: Callable[[], np.ndarray]) -> np.ndarray:
         values = feature()

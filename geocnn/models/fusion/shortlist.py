@@ -1,13 +1,15 @@
 """Picking the few landmarks that the ranker will score for each post."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from geocnn.config import Config
+from geocnn.kernels.ragged import Ragged
 from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.history import History
+from geocnn.models.fusion.pairs import Pairs
 from geocnn.sentinels import ELSEWHERE, NONE
 
 PRIOR_POSTS = 5  # that a vote's starting weight of 1 is worth
@@ -15,7 +17,6 @@ LEAST_WEIGHT = 0.05
 
 # Each is a function, so that a run computes only those that it names.
 Votes = dict[str, Callable[[], Sparse]]  # [post, landmark]; a post's votes of one name add up to about 1 at most
-Features = dict[str, Callable[[], np.ndarray]]  # [post, slot], or [post] for one of the post as a whole
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,16 @@ class Shortlist:
     """The candidates for a batch of posts."""
 
     landmarks: np.ndarray  # [post, slot], most votes first; NONE where there are too few
-    # [post, slot]: what features are asked of. A last slot is ELSEWHERE, and so is an empty one, whose score is unused.
-    places: np.ndarray
-    votes: np.ndarray  # [post, slot]: each place's total
-    features: Features = field(default_factory=dict)  # of all sources, for one that builds on others
+    votes: np.ndarray  # [post, slot]: each one's total
+
+    def pairs(self, chosen: np.ndarray | None = None) -> Pairs:
+        """Of all slots or the `chosen` [post, slot], and of ELSEWHERE, for which an empty slot stands too."""
+        places = Ragged.even(_beside(np.where(self.landmarks == NONE, ELSEWHERE, self.landmarks), ELSEWHERE))
+        votes = _beside(self.votes, 0).ravel()
+        if chosen is None:
+            return Pairs(places, votes)
+        keep = _beside(chosen, True).ravel()
+        return Pairs(places.where(keep), places.with_values(votes).where(keep).values)
 
 
 @dataclass(frozen=True)
@@ -36,11 +43,9 @@ class ShortlistRecipe:
 
     def choose(self, votes: Votes, allowed: np.ndarray) -> Shortlist:
         """The `allowed` landmarks with the most votes."""
-        total = Sparse.summed(*(votes[name]().scaled(weight) for name, weight in self.weights.items()))
-        landmarks = (total if allowed.all() else total.where(allowed[total.columns.values])).largest(self.size)
-        places = np.full((len(landmarks), self.size + 1), ELSEWHERE, np.int32)
-        np.copyto(places[:, :-1], landmarks, where=landmarks != NONE)
-        return Shortlist(landmarks, places, total.at(places))
+        parts = [votes[name]() for name in self.weights]
+        parts = parts if allowed.all() else [part.where(allowed[part.columns.values]) for part in parts]
+        return Shortlist(*Sparse.largest_of_sum(parts, [*self.weights.values()], self.size))
 
     def tuned(self, at_truth: np.ndarray, totals: np.ndarray) -> "ShortlistRecipe":
         """With the weights under which held-out posts' landmarks get most of the votes, found by EM.
@@ -52,6 +57,10 @@ class ShortlistRecipe:
             credit = at_truth * weights / (at_truth @ weights)[:, None]
             weights = (credit.sum(axis=0) + PRIOR_POSTS) / (totals.sum(axis=0) + PRIOR_POSTS)
         return replace(self, weights=dict(zip(self.weights, weights.clip(LEAST_WEIGHT).round(4).tolist(), strict=True)))
+
+
+def _beside(table: np.ndarray, last: int) -> np.ndarray:
+    return np.hstack([table, np.full((len(table), 1), last, table.dtype)])
 
 
 def shortlist_size(config: Config, history: History) -> int:

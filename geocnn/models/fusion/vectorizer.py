@@ -25,33 +25,30 @@ class Vectorizer:
     tfidf: Tfidf
     timezone: str
     extra: list[str]  # names of input columns
+    # The shortest and longest character n-gram. 3 to 5 are three times the work, and were no better in any city.
+    characters: tuple[int, int] = (4, 4)
 
     @staticmethod
     def fit(posts: pl.DataFrame, timezone: str, extra: Sequence[str] = ()) -> "Vectorizer":
         posts = posts.sample(min(SAMPLE, posts.height), seed=0)
-        return Vectorizer(Tfidf.fit(blocks_of(posts, timezone, extra)), timezone, list(extra))
+        blocks = blocks_of(posts, tokenize(posts["text"]), timezone, extra, Vectorizer.characters)
+        return Vectorizer(Tfidf.fit(blocks), timezone, list(extra))
 
-    def encode(self, posts: pl.DataFrame, tokens: Tokens, characters: Ragged) -> Sparse:
+    def encode(self, posts: pl.DataFrame, tokens: Tokens) -> Sparse:
         """[post, gram], for posts whose texts are cut already."""
-        return self.tfidf.encode(_blocks(posts, tokens, characters, self.timezone, self.extra))
+        return self.tfidf.encode(blocks_of(posts, tokens, self.timezone, self.extra, self.characters))
 
     def encode_all(self, posts: pl.DataFrame) -> Sparse:
         """[post, gram], on every core."""
-
-        def encode(chunk: pl.DataFrame) -> Sparse:
-            return self.tfidf.encode(blocks_of(chunk, self.timezone, self.extra))
-
-        return Sparse.stacked(list(threaded_map(encode, posts.iter_slices(CHUNK))))
+        parts = threaded_map(lambda chunk: self.encode(chunk, tokenize(chunk["text"])), posts.iter_slices(CHUNK))
+        return Sparse.stacked(list(parts))
 
 
-def blocks_of(posts: pl.DataFrame, timezone: str, extra: Sequence[str] = ()) -> Blocks:
+def blocks_of(
+    posts: pl.DataFrame, tokens: Tokens, timezone: str, extra: Sequence[str], characters: tuple[int, int]
+) -> Blocks:
     """The keys of each post's words, characters and fields, and of its `extra` columns if there are any."""
-    tokens = tokenize(posts["text"])
-    return _blocks(posts, tokens, character_ngrams(tokens), timezone, extra)
-
-
-def _blocks(posts: pl.DataFrame, tokens: Tokens, characters: Ragged, timezone: str, extra: Sequence[str]) -> Blocks:
-    blocks = word_ngrams(tokens.keys, 2), characters, _field_keys(posts, timezone)
+    blocks = word_ngrams(tokens.keys, 2), character_ngrams(tokens, *characters), _field_keys(posts, timezone)
     return (*blocks, Ragged.beside(*(_column_keys(posts, name) for name in extra))) if extra else blocks
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from geocnn.kernels.nearest import nearest_distances
+from geocnn.kernels.ragged import Ragged
 from geocnn.kernels.sparse import Sparse
 from geocnn.models.network.graph import Graph
 
@@ -26,9 +27,9 @@ class PathFeature:
         return self.path[-1] == "geotag"
 
     def values(
-        self, graph: Graph, walks: Sparse, venues: np.ndarray, log_counts: bool, geo_epsilon: float
+        self, graph: Graph, walks: Sparse, venues: np.ndarray | Ragged, log_counts: bool, geo_epsilon: float
     ) -> np.ndarray:
-        """[post, slot], given the `walks` along the path and `venues` [post or 1, slot]."""
+        """At the `venues` of each post, or of all, given the `walks` along the path; laid out as by `Sparse.at`."""
         if self.is_distance:
             return -np.log(nearest_distances(walks, graph.spot_xyz, venues, graph.venue_xyz) + np.float32(geo_epsilon))
         return self.counts(walks, log_counts).at(venues)

@@ -10,8 +10,9 @@ from geocnn.kernels.ragged import Ragged
 from geocnn.models.base import FitFunction
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.holdouts import Holdout
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.shortlist import Votes
 
 
 class EvidenceSource:
@@ -53,8 +54,8 @@ class EvidenceSource:
         """Features [post, region] or [post]. The region ranker gets them, and the ranker those of each place."""
         return {}
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
-        """What the ranker is told of the posts, and of each place on their shortlists."""
+    def features(self, query: Query, pairs: Pairs) -> Features:
+        """What the ranker is told of the posts, and of each of their places."""
         return {}
 
 

@@ -15,8 +15,9 @@ from geocnn.models.fusion.evidence.base import EvidenceSource
 from geocnn.models.fusion.evidence.class_scores import ClassScores
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.holdouts import Holdout
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.shortlist import Votes
 
 EPOCHS = 12
 SHARED_SETTINGS = ("vectors", "dimensions", "filters", "seed")  # the others of a fusion run are its ranker's
@@ -45,8 +46,8 @@ class CnnEvidence(EvidenceSource):
     def candidates(self, query: Query) -> Votes:
         return {"likeliest": lambda: query.once(self._scores).likeliest(query.allowed, self.favourites)}
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
-        return query.once(self._scores).features(query, shortlist.places)
+    def features(self, query: Query, pairs: Pairs) -> Features:
+        return query.once(self._scores).features(query, pairs)
 
     @cached_property
     def _model(self) -> Cnn:

@@ -1,18 +1,20 @@
 """Everybody's visits, as evidence about a post: where people go, and where they were at about that time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from geocnn.data.fields import HOUR, NO_TIME
-from geocnn.kernels.compiler import kernel
+from geocnn.kernels.ragged import Ragged
 from geocnn.kernels.sparse import Sparse
 from geocnn.kernels.timeline import Timeline
 from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
 from geocnn.models.fusion.history import History
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.shortlist import Votes
 from geocnn.models.fusion.visits import CODES, SPANS
 from geocnn.sentinels import NONE
 
@@ -27,15 +29,29 @@ class Crowd(EvidenceSource):
     def candidates(self, query: Query) -> Votes:
         return {"meanwhile": partial(self._meanwhile, query)}
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
-        visits, asked = query.history.visits, query.visits
-        own_place = np.where(asked.own != NONE, visits.place[asked.own], NONE)
-        usual = _usual(
-            query.history.once(tallies), asked.codes, own_place, shortlist.places, np.float32(self.smoothing)
-        )
-        names = ("log_visits", "log_visitors", *(f"log_lift_{code}" for code in CODES))
-        found: Features = {name: partial(np.log, values) for name, values in zip(names, usual, strict=True)}
-        return found | self._around_that_time(query, shortlist.places, own_place)
+    def features(self, query: Query, pairs: Pairs) -> Features:
+        (visits, visitors, *by_code), asked = query.history.once(tallies), query.visits
+        own_place = np.where(asked.own != NONE, query.history.visits.place[asked.own], NONE)
+        is_own = pairs.place == pairs.of_post(own_place)
+        others = visits.take(pairs.place) - is_own
+
+        def log_lift(field: int) -> np.ndarray:
+            """How much busier than others the place is for the post's code."""
+            counts, totals, overall = (table[field] for table in by_code)
+            code = pairs.of_post(asked.codes[:, field])
+            count, expected = (
+                np.maximum(counts.take(pairs.place * counts.shape[1] + code) - is_own, 0),
+                overall.take(code),
+            )
+            share = (count + self.smoothing * expected) / (totals.take(pairs.place) - is_own + self.smoothing)
+            return np.log(share / expected) * (code > 0)
+
+        return {
+            "log_visits": lambda: log_above(others, 0.5),
+            "log_visitors": lambda: log_above(np.minimum(visitors.take(pairs.place), others), 0.5),
+            **{f"log_lift_{code}": partial(log_lift, field) for field, code in enumerate(CODES)},
+            **self._around_that_time(query, pairs, is_own, own_place != NONE),
+        }
 
     def _meanwhile(self, query: Query) -> Sparse:
         """[post, landmark]: the places of the visits that are nearest in time."""
@@ -47,23 +63,35 @@ class Crowd(EvidenceSource):
         votes = self.vote_fading_s / self.voters / (self.vote_fading_s + gaps)
         return Sparse.evenly(np.where(is_usable, visits.place.take(voters), NONE), votes, visits.landmarks)
 
-    def _around_that_time(self, query: Query, places: np.ndarray, own_place: np.ndarray) -> Features:
-        """The visits to each place, and to any, faded by their distance in time."""
+    def _around_that_time(self, query: Query, pairs: Pairs, is_own: np.ndarray, is_visit: np.ndarray) -> Features:
+        """The visits to each place, and to any, faded by their distance in time. A post's own is left out."""
         (by_place, overall), time = query.history.once(self._timelines), query.visits.time
         is_timed = (time != NO_TIME) & (len(overall.times) > 0)
         # A post from after the history is shown how the history ended, and how long ago that was.
         moment = time.clip(overall.times[0], overall.times[-1]) if len(overall.times) else time
-        here = by_place.around(moment, is_timed, places % query.history.visits.place_rows)
-        anywhere = overall.around(moment, is_timed, np.zeros((len(time), 1), np.int32))[:, :, 0]
-        here = np.maximum(here - (places == own_place[:, None]), 0)
-        anywhere = np.maximum(anywhere - (own_place != NONE), 0)
+
+        @cache
+        def here() -> np.ndarray:
+            rows = pairs.places.with_values(pairs.place % query.history.visits.place_rows)
+            return np.maximum(by_place.around(moment, is_timed, rows) - is_own, 0)
+
+        @cache
+        def anywhere() -> np.ndarray:
+            rows = Ragged.even(np.zeros((len(time), 1), np.int32))
+            return np.maximum(overall.around(moment, is_timed, rows) - is_visit, 0)
+
+        def log_sum(sums: Callable[[], np.ndarray], row: int) -> np.ndarray:
+            return log_above(sums()[row], 0.05)
+
         found: Features = {
             "is_timed": lambda: is_timed,
             "log_hours_outside": lambda: np.log1p(np.abs(time - moment) * is_timed / HOUR),
         }
-        for span, count, total in zip(self.spans_s, here, anywhere, strict=True):
-            found[f"log_count_{span}"] = partial(log_above, count, 0.05)
-            found[f"log_total_{span}"] = partial(log_above, total, 0.05)
+        for row, span in enumerate(self.spans_s):
+            found |= {
+                f"log_count_{span}": partial(log_sum, here, row),
+                f"log_total_{span}": partial(log_sum, anywhere, row),
+            }
         return found
 
     def _timelines(self, history: History) -> tuple[Timeline, Timeline]:
@@ -87,25 +115,3 @@ def tallies(history: History) -> tuple[np.ndarray, ...]:
     np.add.at(by_code, (np.arange(len(CODES)), place[:, None], visits.codes), visits.codes > 0)
     overall = by_code.sum(axis=1) + 1
     return *counts, by_code, by_code.sum(axis=2), overall / overall.sum(axis=1, keepdims=True)
-
-
-@kernel
-def _usual(
-    counts: tuple, codes: np.ndarray, own_places: np.ndarray, places: np.ndarray, smoothing: float
-) -> np.ndarray:
-    """[2 + field, post, slot]: visits, visitors, and how much busier than others the place is for the post's code."""
-    visits, visitors, by_code, totals, overall = counts
-    usual, half = np.ones((2 + codes.shape[1], *places.shape), np.float32), np.float32(0.5)
-    for post in range(len(places)):
-        for slot in range(places.shape[1]):
-            place = places[post, slot]
-            own = np.float32(place == own_places[post])
-            usual[0, post, slot] = visits[place] - own + half
-            usual[1, post, slot] = min(visitors[place], visits[place] - own) + half
-            for kind in range(codes.shape[1]):
-                code = codes[post, kind]
-                if code:
-                    count, expected = max(by_code[kind, place, code] - own, np.float32(0)), overall[kind, code]
-                    share = (count + smoothing * expected) / (totals[kind, place] - own + smoothing)
-                    usual[2 + kind, post, slot] = share / expected
-    return usual

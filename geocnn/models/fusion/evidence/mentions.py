@@ -5,6 +5,7 @@ to a neighbour, or to nowhere if it is a common word. Venue tags that several us
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +21,9 @@ from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.holdouts import Holdout, TrainingSet
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.shortlist import Votes
 from geocnn.sentinels import NONE
 from geocnn.text.phrases import CAPITALS, PhraseIndex, Words
 
@@ -71,34 +73,34 @@ class MentionEvidence(EvidenceSource):
             "believed": lambda: query.once(self._belief).shares(0.1),
         }
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
-        mentions, places = query.once(self._of), shortlist.places
-        posts, listed, sure = self.totals[self.seen.find(mentions.keys.values)], mentions.listed, mentions.sureness
-
-        def total(by_mention: Sparse, weights: np.ndarray) -> np.ndarray:
-            return self._by_post(query, by_mention, weights).at(places)
-
-        belief = query.once(self._belief).at(places)
+    def features(self, query: Query, pairs: Pairs) -> Features:
+        mentions, belief = query.once(self._of), query.once(self._belief).at(pairs.places)
+        listed, sure = mentions.listed, mentions.sureness
         found: Features = {
             "belief": lambda: np.minimum(belief, 1.5),
             "log_belief": lambda: log_above(belief, 0.01),
-            "best_belief": lambda: np.minimum(belief.max(axis=1), 1.5),
+            "best_belief": lambda: np.minimum(pairs.best(belief), 1.5),
         }
         if not len(self.gazetteer.meanings):
             return found
-        chance = total(listed, sure)
-        # As sure as the whole phrase is, for each branch of a chain.
-        owners = listed.with_values(np.ones_like(listed.values))
-        named = total(owners, listed.totals() * sure)
-        unseen = total(listed, sure * self.prior_posts / (posts + self.prior_posts))
+
+        def total(by_mention: Sparse, weights: np.ndarray) -> np.ndarray:
+            return self._by_post(query, by_mention, weights).at(pairs.places)
+
+        def named(weights: np.ndarray) -> np.ndarray:
+            """As sure as the whole phrase is, for each branch of a chain."""
+            return total(listed.with_values(np.ones_like(listed.values)), listed.totals() * weights)
+
+        chance = cache(lambda: total(listed, sure))
+        unseen = cache(lambda: total(listed, sure / (1 + self.posts_with(mentions.keys.values) / self.prior_posts)))
         return found | {
-            "listed": lambda: np.minimum(chance, 1.5),
-            "log_listed": lambda: log_above(chance, 0.01),
-            "named": lambda: np.minimum(named, 1.5),
-            "unseen": lambda: np.minimum(unseen, 1.5),
-            "unseen_whole": lambda: np.minimum(unseen, 1) ** 4,
-            "capitalised": lambda: total(owners, listed.totals() * sure * mentions.is_capitalised),
-            "best_unseen": lambda: np.minimum(unseen.max(axis=1), 1.5),
+            "listed": lambda: np.minimum(chance(), 1.5),
+            "log_listed": lambda: log_above(chance(), 0.01),
+            "named": lambda: np.minimum(named(sure), 1.5),
+            "unseen": lambda: np.minimum(unseen(), 1.5),
+            "unseen_whole": lambda: np.square(np.square(np.minimum(unseen(), 1))),
+            "capitalised": lambda: named(sure * mentions.is_capitalised),
+            "best_unseen": lambda: np.minimum(pairs.best(unseen()), 1.5),
         }
 
     def posts_with(self, keys: np.ndarray) -> np.ndarray:

@@ -9,11 +9,13 @@ import polars as pl
 from geocnn.config import Config
 from geocnn.data.dataset import Dataset
 from geocnn.data.venue_tags import venue_tag
+from geocnn.kernels.ragged import Ragged
 from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.evidence.base import EvidenceSource
 from geocnn.models.fusion.history import History
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.shortlist import Votes
 from geocnn.sentinels import NONE
 from geocnn.text.coverage import NameIndex
 from geocnn.text.ngrams import character_ngrams
@@ -45,14 +47,14 @@ class NameEvidence(EvidenceSource):
 
         return {"text": votes}
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
+    def features(self, query: Query, pairs: Pairs) -> Features:
         """The name in the text and in its venue tag, and the category in the text."""
-        places, tag = shortlist.places, character_ngrams(tokenize(venue_tag(query.posts["text"])))
+        places, tag = pairs.places, character_ngrams(tokenize(venue_tag(query.posts["text"])))
         in_text, in_tag = query.once(self._in_text).at(places), self.names.covered(tag, self.least_cover).at(places)
-        categories = np.where(places >= 0, self.category.take(places, mode="clip"), NONE)
-        category = self.categories.covered(query.characters, self.least_cover).at(categories)
-        rarity, tag_length = self.names.rarity.take(places, mode="clip"), tag.lengths.astype(np.float32)
-        best_in_tag = in_tag.max(axis=1)
+        categories = places.with_values(np.where(pairs.place >= 0, self.category.take(pairs.place, mode="clip"), NONE))
+        category = self.categories.covered(query.once(_characters), self.least_cover).at(categories)
+        rarity, tag_length = self.names.rarity.take(pairs.place, mode="clip"), tag.lengths.astype(np.float32)
+        best_in_tag = pairs.best(in_tag)
         return {
             "nearly_all_in_text": lambda: _nearly_all(in_text),
             "nearly_all_in_tag": lambda: _nearly_all(in_tag),
@@ -61,15 +63,19 @@ class NameEvidence(EvidenceSource):
             "in_tag": lambda: in_tag,
             "category": lambda: category,
             "rarity_in_text": lambda: in_text * rarity,
-            "share_of_tag": lambda: in_tag * np.exp(rarity) / (tag_length[:, None] + 10),
-            "in_tag_if_best": lambda: in_tag * (in_tag == best_in_tag[:, None]),
-            "best_in_text": lambda: in_text.max(axis=1),
+            "share_of_tag": lambda: in_tag * np.exp(rarity) / pairs.of_post(tag_length + 10),
+            "in_tag_if_best": lambda: in_tag * (in_tag == pairs.of_post(best_in_tag)),
+            "best_in_text": lambda: pairs.best(in_text),
             "best_in_tag": lambda: best_in_tag,
             "log_tag_length": lambda: np.log1p(tag_length),
         }
 
     def _in_text(self, query: Query) -> Sparse:
-        return self.names.covered(query.characters, self.least_cover)
+        return self.names.covered(query.once(_characters), self.least_cover)
+
+
+def _characters(query: Query) -> Ragged:
+    return character_ngrams(query.tokens)
 
 
 def _indexes(landmarks: pl.DataFrame) -> dict[str, Any]:

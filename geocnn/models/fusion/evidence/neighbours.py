@@ -10,8 +10,9 @@ from geocnn.config import Config
 from geocnn.data.dataset import Dataset
 from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
 from geocnn.models.fusion.history import History
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist
+from geocnn.sentinels import NONE
 
 SHARES = (  # features that can be added up over places
     "prior.votes",
@@ -32,8 +33,17 @@ class Neighbours(EvidenceSource):
     def fit(cls, data: Dataset, history: History, config: Config) -> Self:
         return cls([name for name in SHARES if name.split(".")[0] in ("prior", *config.evidence)])
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
-        places = shortlist.places
+    def features(self, query: Query, pairs: Pairs) -> Features:
+        lengths = pairs.places.lengths
+        is_filled = np.arange(lengths.max()) < lengths[:, None]
+
+        def padded(values: np.ndarray) -> np.ndarray:
+            """[post, slot], from values [pair]."""
+            table = np.full(is_filled.shape, NONE, values.dtype)
+            table[is_filled] = values
+            return table
+
+        places = padded(pairs.place)
         xyz = query.history.graph.venue_xyz.take(places, axis=0, mode="clip")
         squares = sum(np.square(axis[:, :, None] - axis[:, None]) for axis in xyz.transpose(2, 0, 1))
         is_pair = (places >= 0)[:, :, None] & (places >= 0)[:, None] & ~np.eye(places.shape[1], dtype=bool)
@@ -44,7 +54,9 @@ class Neighbours(EvidenceSource):
             return is_pair / np.square(1 + squares / reach**2)
 
         def pooled(name: str, reach: int) -> np.ndarray:
-            return log_above(np.einsum("pso,po->ps", closeness(reach), shortlist.features[name]()), 0.003)
+            return log_above(
+                np.einsum("pso,po->ps", closeness(reach), padded(pairs.features[name]()))[is_filled], 0.003
+            )
 
         return {
             f"{name}_within_{reach}m": partial(pooled, name, reach) for name in self.pooled for reach in self.reaches_m

@@ -11,8 +11,9 @@ from geocnn.data.dataset import Dataset
 from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.evidence.base import EvidenceSource
 from geocnn.models.fusion.history import History
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.shortlist import Votes
 from geocnn.models.network.paths import PathFeature, usable
 
 
@@ -34,10 +35,12 @@ class NetworkEvidence(EvidenceSource):
         walks = query.once(self._walks)
         return {str(path): partial(walks[path].shares, self.vote_damping) for path in walks if not path.is_distance}
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
+    def features(self, query: Query, pairs: Pairs) -> Features:
         def values(path: PathFeature) -> np.ndarray:
-            walks, places = query.once(self._walks)[path], shortlist.places
-            return path.values(query.history.graph, walks, places, self.log_counts, self.geo_epsilon) * (places >= 0)
+            walks, places = query.once(self._walks)[path], pairs.places
+            return path.values(query.history.graph, walks, places, self.log_counts, self.geo_epsilon) * (
+                pairs.place >= 0
+            )
 
         return {str(path): partial(values, path) for path in self.paths}
 

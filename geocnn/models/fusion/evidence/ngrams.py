@@ -1,6 +1,7 @@
 """What a post's n-grams and fields say of its place: a linear SVM, the votes of telling words, and naive Bayes."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -15,8 +16,9 @@ from geocnn.models.fusion.evidence.crowd import tallies
 from geocnn.models.fusion.evidence.region_votes import lifts
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.holdouts import Holdout, TrainingSet
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.shortlist import Votes
 from geocnn.models.fusion.vectorizer import Vectorizer
 from geocnn.sentinels import ELSEWHERE, NONE
 
@@ -68,13 +70,13 @@ class NgramEvidence(EvidenceSource):
         votes = Sparse.summed(*(votes() for votes in self.candidates(query).values()))
         return lifts(history.regions.summed(votes, history.regions.of_place), history)
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
+    def features(self, query: Query, pairs: Pairs) -> Features:
         votes = query.once(self._votes)
-        strength = votes.at(shortlist.places)
-        return query.once(self._scores).features(query, shortlist.places) | {
-            "word_share": lambda: strength / (votes.totals()[:, None] + 0.1),
-            "log_word_votes": lambda: log_above(strength, 0.01),
-            "log_best_word_votes": lambda: log_above(strength.max(axis=1), 0.01),
+        strength = cache(lambda: votes.at(pairs.places))
+        return query.once(self._scores).features(query, pairs) | {
+            "word_share": lambda: strength() / pairs.of_post(votes.totals() + 0.1),
+            "log_word_votes": lambda: log_above(strength(), 0.01),
+            "log_best_word_votes": lambda: log_above(pairs.best(strength()), 0.01),
             "elsewhere_odds_sum": lambda: query.once(self._odds)[0],
             "elsewhere_odds_max": lambda: query.once(self._odds)[1],
             "elsewhere_odds_min": lambda: query.once(self._odds)[2],
@@ -84,10 +86,10 @@ class NgramEvidence(EvidenceSource):
         return self.vectorizer.encode_all(training.posts)
 
     def _matrix(self, query: Query) -> Sparse:
-        return self.vectorizer.encode(query.posts, query.tokens, query.characters)
+        return self.vectorizer.encode(query.posts, query.tokens)
 
     def _scores(self, query: Query) -> ClassScores:
-        return ClassScores(self.svm.classes, np.float32(self.sharpness) * self.svm.scores(query.once(self._matrix)))
+        return ClassScores(self.svm.classes, self.svm.scores(query.once(self._matrix).scaled(self.sharpness)))
 
     def _votes(self, query: Query) -> Sparse:
         matrix = query.once(self._matrix)

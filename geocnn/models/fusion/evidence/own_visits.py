@@ -7,12 +7,13 @@ import numpy as np
 
 from geocnn.data.fields import DAY, HOUR, NO_TIME
 from geocnn.kernels.compiler import inline_kernel, kernel
-from geocnn.kernels.ragged import Ragged
+from geocnn.kernels.ragged import Ragged, longest
 from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
 from geocnn.models.fusion.evidence.region_votes import lifts
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.shortlist import Votes
 from geocnn.models.fusion.user_visits import UNKNOWN_GAP_S, gap_between, user_windows
 from geocnn.models.fusion.visits import SPANS
 
@@ -38,15 +39,15 @@ class UserHistory(EvidenceSource):
         visited = query.once(self._visited).shares(self.vote_damping)
         return lifts(history.regions.summed(visited, history.regions.of_place), history)
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
+    def features(self, query: Query, pairs: Pairs) -> Features:
         """For each way of weighing the user's visits: a place's share of them, its count, and their total."""
         rates = 1 / np.array([*self.spans_s.values(), self.like_hour_s], np.float32)
         counts, totals, gaps = _count(
-            *query.once(self._windows), shortlist.places, rates, query.history.visits.place_rows
+            *query.once(self._windows), pairs.place, pairs.places.offsets, rates, query.history.visits.place_rows
         )
         found: Features = {"recency": lambda: -np.log1p(gaps / HOUR)}
         for way, count, total in zip(["ever", *self.spans_s, "like_hour", "like_weekday"], counts, totals, strict=True):
-            found[f"share_{way}"] = partial(np.divide, count, total[:, None] + 1e-6)
+            found[f"share_{way}"] = partial(np.divide, count, pairs.of_post(total + 1e-6))
             found[f"log_count_{way}"] = partial(log_above, count, 0.01)
             found[f"log_total_{way}"] = partial(log_above, total, 0.01)
         return found
@@ -79,21 +80,29 @@ def _weighted_visits(
     _, numbers, places, when = visits
     most, count = 1 + (windows[:, 1] - windows[:, 0]).sum(), 0
     offsets, columns, votes = np.zeros(len(times) + 1, np.int64), np.empty(most, np.int32), np.empty(most, np.float32)
-    sums = np.zeros(landmarks, np.float32)
+    sums, weights = np.zeros(landmarks, np.float32), np.empty((windows[:, 1] - windows[:, 0]).max(), np.float32)
     for post in range(len(times)):
-        for visit in range(windows[post, 0], windows[post, 1]):
-            place = places[visit]
-            if numbers[visit] != own[post] and place >= 0:
-                columns[count] = place
+        start, end = windows[post, 0], windows[post, 1]
+        _fade(when[start:end], times[post], lasting, fading, weights)
+        for visit in range(np.uint64(start), np.uint64(end)):
+            if numbers[visit] != own[post] and places[visit] >= 0:
+                place = columns[np.uint64(count)] = np.uint32(places[visit])
                 count += sums[place] == 0  # so a place is listed once
-                gap, vote = gap_between(when[visit], times[post]), np.float32(lasting)
-                for part in range(len(fading)):
-                    vote += fading[part, 0] * fading[part, 1] / (fading[part, 1] + gap)
-                sums[place] += vote
+                sums[place] += weights[visit - np.uint64(start)]
         for entry in range(offsets[post], count):
             votes[entry], sums[columns[entry]] = sums[columns[entry]], 0
         offsets[post + 1] = count
     return offsets, columns[:count], votes[:count]
+
+
+@inline_kernel
+def _fade(when: np.ndarray, time: int, lasting: float, fading: np.ndarray, weights: np.ndarray) -> None:
+    """Fill in each visit's vote."""
+    weights[: len(when)] = lasting
+    for part in range(len(fading)):
+        weight, seconds = fading[part, 0], fading[part, 1]
+        for at in range(len(when)):
+            weights[at] += weight * seconds / (seconds + gap_between(when[at], time))
 
 
 @kernel
@@ -103,26 +112,28 @@ def _count(
     times: np.ndarray,
     own: np.ndarray,
     wanted: np.ndarray,
+    ends: np.ndarray,
     rates: np.ndarray,
     place_rows: int,
 ) -> tuple[np.ndarray, ...]:
-    """The user's visits to the `wanted` places [way, post, slot], to any [way, post], and the gap to the nearest."""
+    """The user's visits to the `wanted` places [way, pair], to any [way, post], and the gap to the nearest."""
     _, numbers, places, when = visits
-    (posts, slots), ways, longest = wanted.shape, len(rates) + 2, (windows[:, 1] - windows[:, 0]).max()
-    counts, totals = np.zeros((ways, posts, slots), np.float32), np.zeros((ways, posts), np.float32)
-    least_gaps = np.full((posts, slots), UNKNOWN_GAP_S)
-    weights, gaps = np.ones((ways, longest), np.float32), np.empty(longest, np.float32)
-    slot_of = np.full(place_rows, slots, np.uint32)  # one more slot collects the places that are not wanted
-    sums, least = np.empty((slots + 1, ways), np.float32), np.empty(slots + 1, np.float32)
-    for post in range(posts):
+    ways, most, slots = len(rates) + 2, (windows[:, 1] - windows[:, 0]).max(), 1 + longest(ends)
+    counts, totals = np.zeros((ways, len(wanted)), np.float32), np.zeros((ways, len(times)), np.float32)
+    least_gaps = np.full(len(wanted), UNKNOWN_GAP_S)
+    weights, gaps = np.ones((ways, most), np.float32), np.empty(most, np.float32)
+    slot_of = np.zeros(place_rows, np.uint32)  # slot 0 collects the places that are not wanted
+    sums, least = np.empty((slots, ways), np.float32), np.empty(slots, np.float32)
+    for post in range(len(times)):
         start, end = windows[post, 0], windows[post, 1]
         if start == end:
             continue
         _weigh(when[start:end], times[post], rates, weights, gaps)
 
-        sums[:], least[:] = 0, UNKNOWN_GAP_S
-        for slot in range(slots):
-            slot_of[wanted[post, slot]] = slot
+        before, slots = ends[post] - 1, 1 + ends[post + 1] - ends[post]
+        sums[:slots], least[:slots] = 0, UNKNOWN_GAP_S
+        for slot in range(1, slots):
+            slot_of[wanted[before + slot]] = slot
         for at in range(end - start):
             if numbers[start + at] != own[post]:
                 into = slot_of[places[start + at]]
@@ -131,13 +142,13 @@ def _count(
                     sums[into, way] += weights[way, at]
 
         for way in range(ways):
-            total = sums[slots, way]
-            for slot in range(slots):
-                counts[way, post, slot] = sums[slot, way]
+            total = sums[0, way]
+            for slot in range(1, slots):
+                counts[way, before + slot] = sums[slot, way]
                 total += sums[slot, way]
             totals[way, post] = total
-        for slot in range(slots):
-            least_gaps[post, slot], slot_of[wanted[post, slot]] = least[slot], slots
+        for slot in range(1, slots):
+            least_gaps[before + slot], slot_of[wanted[before + slot]] = least[slot], 0
     return counts, totals, least_gaps
 
 

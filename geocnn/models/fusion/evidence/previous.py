@@ -10,12 +10,14 @@ from geocnn.data.dataset import Dataset
 from geocnn.data.fields import DAY, HOUR, NO_TIME
 from geocnn.kernels.compiler import inline_kernel, kernel
 from geocnn.kernels.hashing import KeyIndex, keys_of
+from geocnn.kernels.ragged import row_range
 from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.holdouts import Holdout
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.shortlist import Votes
 from geocnn.models.fusion.user_visits import UNKNOWN_GAP_S, by_user, gap_between, user_windows
 from geocnn.sentinels import ELSEWHERE, NONE
 
@@ -48,28 +50,27 @@ class PreviousVisit(EvidenceSource):
     def candidates(self, query: Query) -> Votes:
         return {"follows": lambda: query.once(self._followers).shares(2)}
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
-        places, xyz, (place, age) = shortlist.places, query.history.graph.venue_xyz, query.once(self._previous)
-        counts = _habits(*query.once(self._windows), place, self.category, places)
-        followers = query.once(self._followers)
-        is_known = (place >= 0)[:, None] & (places >= 0)
-        apart = xyz.take(places, axis=0, mode="clip") - xyz.take(place, axis=0, mode="clip")[:, None]
-        metres = np.where(is_known, np.sqrt(np.einsum("psx,psx->ps", apart, apart)), np.float32(FAR_M))
-        log_metres, followed = np.log(metres + 50), followers.at(places)
+    def features(self, query: Query, pairs: Pairs) -> Features:
+        xyz, (last, age) = query.history.graph.venue_xyz, query.once(self._previous)
+        counts = _habits(*query.once(self._windows), last, self.category, pairs.place, pairs.places.offsets)
+        followers, before, place = query.once(self._followers), pairs.of_post(last), pairs.place
+        apart = xyz.take(place, axis=0, mode="clip") - xyz.take(before, axis=0, mode="clip")
+        metres = np.where((before >= 0) & (place >= 0), np.sqrt(np.einsum("px,px->p", apart, apart)), np.float32(FAR_M))
+        followed = followers.at(pairs.places)
         return {
-            "is_there": lambda: places == place[:, None],
-            "log_metres": lambda: log_metres,
-            "near_and_recent": lambda: 1 / (1 + metres / 500) / (1 + age[:, None] / (2 * HOUR)),
+            "is_there": lambda: place == before,
+            "log_metres": lambda: np.log(metres + 50),
+            "near_and_recent": lambda: 1 / (1 + metres / 500) / pairs.of_post(1 + age / (2 * HOUR)),
             "log_follows": lambda: log_above(followed, 0.1),
-            "share_follows": lambda: followed / (followers.totals()[:, None] + 2),
-            "category_follows": lambda: self.category_follows[self.category[place][:, None], self.category[places]],
+            "share_follows": lambda: followed / pairs.of_post(followers.totals() + 2),
+            "category_follows": lambda: self.category_follows[self.category[before], self.category[place]],
             "log_own_follows": lambda: log_above(counts[0], 0.1),
-            "share_own_follows": lambda: counts[0] / (counts[0].sum(axis=1, keepdims=True) + 1),
+            "share_own_follows": lambda: pairs.shares(counts[0], 1),
             "log_own_follows_category": lambda: log_above(counts[1], 0.1),
             "log_own_category": lambda: log_above(counts[2], 0.1),
             "log_own_latest": lambda: log_above(counts[3], 0.01),
             "log_own_routine": lambda: log_above(counts[4], 0.02),
-            "share_own_routine": lambda: counts[4] / (counts[4].sum(axis=1, keepdims=True) + 0.3),
+            "share_own_routine": lambda: pairs.shares(counts[4], 0.3),
             "log_age": lambda: np.log(age + 60),
         }
 
@@ -125,44 +126,53 @@ def _habits(
     previous: np.ndarray,
     category: np.ndarray,
     wanted: np.ndarray,
+    ends: np.ndarray,
 ) -> np.ndarray:
-    """[5, post, slot]: five counts of the user's visits.
+    """[5, pair]: five counts of the user's visits.
 
     Those to the place straight after `previous`, and straight after its category; those to the place's category;
     earlier ones to the place, fading with each visit since; and those of late weeks at this time of day.
     """
     _, numbers, places, when = visits
-    counts, by_place = np.zeros((5, *wanted.shape), np.float32), np.zeros((len(category), 4), np.float32)
+    counts, by_place = np.zeros((5, len(wanted)), np.float32), np.zeros((len(category), 4), np.float32)
     by_category = np.zeros(category.max() + 1, np.float32)
+    routine = np.empty((windows[:, 1] - windows[:, 0]).max(), np.float32)
     for post in range(len(times)):
-        after, weight = NONE, np.float32(1)
-        for visit in range(windows[post, 1] - 1, windows[post, 0] - 1, -1):
-            if numbers[visit] != own[post]:
-                place = places[visit]
-                by_category[category[place]] += category[place] > 0
-                if after != NONE and previous[post] != NONE:
-                    by_place[after, 0] += place == previous[post]
-                    by_place[after, 1] += category[place] == category[previous[post]] and category[place] > 0
-                if when[visit] < times[post] and weight > 1e-4:
+        start, end, time, last = windows[post, 0], windows[post, 1], times[post], previous[post]
+        _routines(when[start:end], time, routine)
+        last_kind, after, weight = category[last] if last != NONE and category[last] else NONE, NONE, np.float32(1)
+        for visit in range(end - 1, start - 1, -1):
+            at = np.uint64(visit)
+            if numbers[at] != own[post]:
+                place = places[at]
+                kind = category[place]
+                by_category[np.uint64(kind)] += 1
+                if after != NONE:
+                    by_place[after, 0] += np.float32(place == last)
+                    by_place[after, 1] += np.float32(kind == last_kind)
+                if when[at] < time and weight > 1e-4:
                     by_place[place, 2] += weight
                     weight *= np.float32(0.9)
-                by_place[place, 3] += _routine(when[visit], times[post])
+                by_place[place, 3] += routine[np.uint64(visit - start)]
                 after = place
-        for slot in range(wanted.shape[1] if after != NONE else 0):
-            place = wanted[post, slot]
-            counts[0, post, slot], counts[1, post, slot] = by_place[place, 0], by_place[place, 1]
-            counts[2, post, slot], counts[3, post, slot] = by_category[category[place]], by_place[place, 2]
-            counts[4, post, slot] = by_place[place, 3]
-        for visit in range(windows[post, 0], windows[post, 1]):
-            by_place[places[visit]], by_category[category[places[visit]]] = 0, 0
+        by_category[0] = 0  # which is none
+        for pair in row_range(ends, post):
+            place = wanted[pair]
+            counts[0, pair], counts[1, pair] = by_place[place, 0], by_place[place, 1]
+            counts[2, pair], counts[3, pair] = by_category[category[place]], by_place[place, 2]
+            counts[4, pair] = by_place[place, 3]
+        for place in places[start:end]:
+            by_category[np.uint64(category[place])] = 0
+            by_place[place, 0] = by_place[place, 1] = by_place[place, 2] = by_place[place, 3] = 0
     return counts
 
 
 @inline_kernel
-def _routine(one: int, other: int) -> float:
-    """How alike two times are: within about an hour on the clock, and a month or so apart at most."""
-    if one == NO_TIME or other == NO_TIME:
-        return 0.0
-    days = abs(one - other) / DAY
-    hours = (days - np.rint(days)) * 24
-    return 1 / ((1 + hours * hours) * (1 + (days / 30) ** 2))
+def _routines(when: np.ndarray, time: int, alike: np.ndarray) -> None:
+    """Fill in how like `time` each of `when` is: within about an hour on the clock, and a month or so apart at most."""
+    one = np.float32(1)
+    for at in range(len(when)):
+        days = (when[at] - time) * (1 / DAY)
+        hours, months = np.float32((days - np.rint(days)) * 24), np.float32(days * (1 / 30))
+        are_timed = (when[at] != NO_TIME) & (time != NO_TIME)
+        alike[at] = one / ((one + hours * hours) * (one + months * months)) if are_timed else np.float32(0)

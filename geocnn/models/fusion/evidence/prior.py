@@ -12,8 +12,9 @@ from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
 from geocnn.models.fusion.evidence.region_votes import people
 from geocnn.models.fusion.history import History
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes, shortlist_size
+from geocnn.models.fusion.shortlist import Votes, shortlist_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +33,11 @@ class Prior(EvidenceSource):
     def candidates(self, query: Query) -> Votes:
         return {"popular": lambda: self._most_popular(query)}
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
+    def features(self, query: Query, pairs: Pairs) -> Features:
         return {
-            "votes": lambda: shortlist.votes,
-            "log_votes": lambda: log_above(shortlist.votes, 1e-4),
-            "is_elsewhere": lambda: query.history.is_unlisted.take(shortlist.places),
+            "votes": lambda: pairs.votes,
+            "log_votes": lambda: log_above(pairs.votes, 1e-4),
+            "is_elsewhere": lambda: query.history.is_unlisted.take(pairs.place),
             "log_tokens": lambda: np.log1p(query.tokens.keys.lengths),
         }
 

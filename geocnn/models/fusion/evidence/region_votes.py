@@ -10,8 +10,8 @@ from geocnn.kernels.hashing import KeyIndex, keys_of
 from geocnn.kernels.ragged import Ragged
 from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.history import History
+from geocnn.models.fusion.pairs import Features
 from geocnn.models.fusion.regions import Regions
-from geocnn.models.fusion.shortlist import Features
 from geocnn.text.tokens import Tokens
 
 

@@ -22,9 +22,9 @@ from geocnn.models.fusion.evidence.base import EvidenceSource
 from geocnn.models.fusion.evidence.region_votes import by_region, is_handle, of_authors, uses_of, with_votes
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.holdouts import Holdout, TrainingSet
+from geocnn.models.fusion.pairs import Features
 from geocnn.models.fusion.query import Query
 from geocnn.models.fusion.regions import Regions
-from geocnn.models.fusion.shortlist import Features
 from geocnn.text.tokens import Tokens, tokenize
 
 SMOOTHING_USERS = 5  # users' worth of the overall shares, added to each word's

@@ -13,8 +13,9 @@ from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
 from geocnn.models.fusion.evidence.own_visits import visited_places
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.holdouts import Holdout
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.shortlist import Votes
 from geocnn.sentinels import NONE
 
 KEPT = 24  # related landmarks of each
@@ -45,11 +46,11 @@ class RelatedPlaces(EvidenceSource):
     def candidates(self, query: Query) -> Votes:
         return {"also_visited": lambda: query.once(self._votes)[0], "popular_near": lambda: query.once(self._votes)[1]}
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
+    def features(self, query: Query, pairs: Pairs) -> Features:
         also_visited, popular_near = query.once(self._votes)
         return {
-            "log_also_visited": lambda: log_above(also_visited.at(shortlist.places), 1e-3),
-            "log_popular_near": lambda: log_above(popular_near.at(shortlist.places), 1e-3),
+            "log_also_visited": lambda: log_above(also_visited.at(pairs.places), 1e-3),
+            "log_popular_near": lambda: log_above(popular_near.at(pairs.places), 1e-3),
         }
 
     def _votes(self, query: Query) -> tuple[Sparse, Sparse]:

@@ -10,8 +10,9 @@ from geocnn.kernels.sparse import Sparse
 from geocnn.kernels.timeline import Timeline
 from geocnn.models.fusion.context import Context
 from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist, Votes
+from geocnn.models.fusion.shortlist import Votes
 from geocnn.sentinels import NONE
 
 
@@ -25,15 +26,15 @@ class Stream(EvidenceSource):
     def candidates(self, query: Query) -> Votes:
         return {"meanwhile": partial(self._meanwhile, query)}
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
-        places, time = shortlist.places, query.visits.time
-        counts = np.zeros((len(self.spans_s), *places.shape), np.float32)
+    def features(self, query: Query, pairs: Pairs) -> Features:
+        time, counts = query.visits.time, np.zeros((len(self.spans_s), len(pairs.place)), np.float32)
         if query.context:
             tagged, timeline = query.context.tagged, query.context.once(self._timeline)
-            counts = timeline.around(time, time != NO_TIME, places % tagged.place_rows, only_before=query.is_past)
+            rows = pairs.places.with_values(pairs.place % tagged.place_rows)
+            counts = timeline.around(time, time != NO_TIME, rows, only_before=query.is_past)
             if not query.is_past:
                 own = tagged.keys.find(post_keys(query.posts))
-                counts = np.maximum(counts - (places == np.append(tagged.place, NONE)[own, None]), 0)
+                counts = np.maximum(counts - (pairs.place == pairs.of_post(np.append(tagged.place, NONE)[own])), 0)
         found: Features = {
             "is_past": lambda: np.full(len(time), query.is_past),
             "is_all": lambda: np.full(len(time), query.context is not None and not query.is_past),

@@ -22,8 +22,8 @@ from geocnn.models.fusion.evidence.base import EvidenceSource, log_above
 from geocnn.models.fusion.evidence.region_votes import lifts, of_authors, uses_of, with_votes
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.holdouts import Holdout, TrainingSet
+from geocnn.models.fusion.pairs import Features, Pairs
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.shortlist import Features, Shortlist
 from geocnn.sentinels import NONE
 from geocnn.text.phrases import PhraseIndex, Words
 
@@ -66,15 +66,18 @@ class TownEvidence(EvidenceSource):
         """[post, slot]: the towns that it names most surely, or NONE."""
         return query.once(self._named)[0]
 
-    def features(self, query: Query, shortlist: Shortlist) -> Features:
+    def features(self, query: Query, pairs: Pairs) -> Features:
         (towns, beliefs), graph = query.once(self._named), query.history.graph
-        near = np.zeros(shortlist.places.shape, np.float32)
-        if len(rows := np.flatnonzero(beliefs.any(axis=1))):
-            places, centres = graph.venue_xyz.take(shortlist.places[rows], axis=0, mode="clip"), self.towns.discs.xyz
-            apart = places[:, :, None] - (centres[towns[rows]] - graph.origin).astype(np.float32)[:, None]
-            squares = np.einsum("pstx,pstx->pst", apart, apart) / self.towns.discs.spread_m[towns[rows, None]] ** 2
-            near[rows] = (beliefs[rows, None] / (1 + squares) ** 2).sum(axis=2)
-        return {"log_near_named": lambda: log_above(near * (shortlist.places >= 0), 0.003)}
+        # An entry for each landmark of a post, and each town that the post names.
+        named = Sparse.evenly(towns, beliefs, len(self.towns.discs))[pairs.post]
+        town, pair, discs = named.columns.values, named.columns.rows, self.towns.discs
+        apart = graph.venue_xyz.take(pairs.place[pair], axis=0, mode="clip") - (discs.xyz - graph.origin).astype(
+            np.float32
+        ).take(town, axis=0)
+        near = named.with_values(
+            named.values / (1 + np.einsum("ex,ex->e", apart, apart) / discs.spread_m[town] ** 2) ** 2
+        )
+        return {"log_near_named": lambda: log_above(near.totals() * (pairs.place >= 0), 0.003)}
 
     def by_region(self, query: Query) -> Features:
         (text, profile, user, row), history = query.once(self._beliefs), query.history
@@ -118,7 +121,7 @@ class TownEvidence(EvidenceSource):
     def _named(self, query: Query) -> tuple[np.ndarray, np.ndarray]:
         text, profile, user, row = query.once(self._beliefs)
         total = Sparse.summed(text, profile, user.shares(1).heaviest(self.slots)[row].scaled(0.3))
-        return (towns := total.largest(self.slots)), total.at(towns)
+        return total.largest(self.slots)
 
     def _uses(self, posts: pl.DataFrame) -> pl.DataFrame:
         found = (self._found(Words.of(posts[column])).columns for column in ("text", "user_location"))
