@@ -12,7 +12,7 @@ from geocnn.config import LabelOptions
 from geocnn.data.name_match import named_venues, tagged_venues
 from geocnn.data.outlines import nearest_landmarks
 from geocnn.data.piles import Pile, city_piles
-from geocnn.data.places import index_of, points_of
+from geocnn.data.places import points_of, rows_of
 from geocnn.data.repeats import repeated
 from geocnn.data.venue_tags import from_foursquare
 from geocnn.errors import InputError
@@ -134,7 +134,7 @@ def _assign(
         near = pl.concat([near.join(tagged, "row", "anti"), tagged], how="vertical_relaxed")
     near = near.filter(~on_pile)
 
-    landmark = index_of(posts["landmark_id"], landmarks).scatter(near["row"], near["nearest"])
+    landmark = rows_of(posts["landmark_id"], landmarks).scatter(near["row"], near["nearest"])
     posts = posts.with_columns(landmark=landmark)
     checked_in = pl.col("landmark").is_not_null() & (from_foursquare(posts) if rule.foursquare_as_checkins else False)
     causes = {

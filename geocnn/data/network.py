@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from geocnn.data.places import index_of
+from geocnn.data.places import rows_of
 from geocnn.errors import InputError
 from geocnn.io.network import empty_table
 
@@ -34,7 +34,7 @@ class Network:
         listed = dict(tables)
         for name, table in tables.items():
             if "landmark_id" in table:
-                table = table.with_columns(landmark=index_of(table["landmark_id"], landmarks))
+                table = table.with_columns(landmark=rows_of(table["landmark_id"], landmarks))
                 listed[name] = table.drop("landmark_id").drop_nulls("landmark")
             if table.height and not listed[name].height:
                 raise InputError(

@@ -20,7 +20,7 @@ def is_cell(places: pl.DataFrame) -> np.ndarray:
     return places["reach_m"].is_not_null().to_numpy() if "reach_m" in places else np.zeros(places.height, bool)
 
 
-def index_of(ids: pl.Series, landmarks: pl.DataFrame) -> pl.Series:
+def rows_of(ids: pl.Series, landmarks: pl.DataFrame) -> pl.Series:
     """The row of each id in the list, or null."""
     return ids.replace_strict(
         landmarks["id"], pl.Series(range(landmarks.height), dtype=pl.Int64), default=None, return_dtype=pl.Int64

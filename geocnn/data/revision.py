@@ -7,7 +7,7 @@ import polars as pl
 
 from geocnn import geo
 from geocnn.config import ReadOptions
-from geocnn.data.places import index_of, points_of
+from geocnn.data.places import points_of, rows_of
 from geocnn.errors import InputError
 from geocnn.io.formats.values import paths_in
 from geocnn.io.landmarks import read_landmarks
@@ -21,7 +21,7 @@ def merged(known: pl.DataFrame, given: Any, reading: ReadOptions) -> pl.DataFram
     """The known landmarks keep their rows, and take any new name, category or position. New ones follow them."""
     numbers = [int(name) for name in known["id"] if name.isdecimal() and len(name) < 16]
     listed = read_landmarks(given, reading, first_number=max(numbers, default=0) + 1)
-    listed = listed.with_columns(row=index_of(listed["id"], known))
+    listed = listed.with_columns(row=rows_of(listed["id"], known))
     _check_ids(known, listed.drop_nulls("row"), str(given) if paths_in(given) else "landmarks")
     listed = listed.with_columns(row=listed["row"].fill_null(_rows_by_place(known, listed)))
 

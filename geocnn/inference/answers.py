@@ -36,10 +36,11 @@ def predictions(
         deep = predictor.rank(posts, max(top, DEPTH) if observe else top, allowed)
         ranking = deep.head(top)
         table = answer_table(predictor, posts, ranking, allowed)
+        is_sure = _is_sure(predictor, posts, ranking, options, allowed)
         if options.explain:
-            table = _with_reasons(table, predictor.reasons(posts, ranking, REASONS, allowed), top)
-        if options.precision is not None:
-            table = _blanked(table, np.repeat(predictor.supported(posts, ranking, allowed) >= options.precision, top))
+            table = _with_reasons(table, predictor.reasons(posts, ranking, is_sure, REASONS, allowed), top)
+        if not is_sure.all():
+            table = _blanked(table, is_sure.repeat(top))
         if observe:
             observe(posts, deep, table)
         return table
@@ -63,9 +64,8 @@ def explanations(
     def explain(predictor: Predictor, posts: pl.DataFrame) -> pl.DataFrame:
         ranking = predictor.rank(posts, 1, allowed)
         answers = answer_table(predictor, posts, ranking, allowed)
-        why = predictor.reasons(posts, ranking, options.top, allowed)
-        if options.precision is not None:
-            why = why.filter(predictor.supported(posts, ranking, allowed)[why["row"]] >= options.precision)
+        is_sure = _is_sure(predictor, posts, ranking, options, allowed)
+        why = predictor.reasons(posts, ranking, is_sure, options.top, allowed)
         return answers.select("id", "landmark_id", "name", "probability", f"^{ROW}$")[why["row"]].hstack(
             why.drop("row")
         )
@@ -116,6 +116,15 @@ def answered(
     tables = (table for predictor, chunks in groups for table in on_every_core(work_of(predictor), chunks, size))
     yield first if (first := next(tables, None)) is not None else work_of(plain)(reader.empty())
     yield from tables
+
+
+def _is_sure(
+    predictor: Predictor, posts: pl.DataFrame, ranking: Ranking, options: PredictOptions, allowed: np.ndarray | None
+) -> np.ndarray:
+    """[post]: whether its first answer may be given at the precision that is asked for, if any."""
+    if options.precision is None:
+        return np.ones(posts.height, bool)
+    return predictor.supported(posts, ranking, allowed) >= options.precision
 
 
 def _with_reasons(table: pl.DataFrame, why: pl.DataFrame, top: int) -> pl.DataFrame:

@@ -107,9 +107,9 @@ class Predictor:
         )
 
     def reasons(
-        self, posts: pl.DataFrame, ranking: Ranking, most: int, allowed: np.ndarray | None = None
+        self, posts: pl.DataFrame, ranking: Ranking, is_asked: np.ndarray, most: int, allowed: np.ndarray | None = None
     ) -> pl.DataFrame:
-        """The `most` telling words and fields for each post's first answer: row, kind, reason and weight."""
+        """The `most` telling words and fields for each asked post's first answer: row, kind, reason and weight."""
 
         def probability(altered: pl.DataFrame, landmarks: np.ndarray) -> np.ndarray:
             if altered.is_empty():
@@ -123,7 +123,9 @@ class Predictor:
                 self.answers,
             )
 
-        return reasons(as_modelled(posts, self.model.config), ranking.landmarks[:, 0], probability, most)
+        asked, rows = as_modelled(posts.filter(is_asked), self.model.config), np.flatnonzero(is_asked)
+        why = reasons(asked, ranking.landmarks[rows, 0], probability, most)
+        return why.with_columns(row=rows[why["row"].to_numpy()])
 
     def supported(self, posts: pl.DataFrame, ranking: Ranking, allowed: np.ndarray | None = None) -> np.ndarray:
         """[post]: the highest precision at which its first answer may be given."""

@@ -14,7 +14,7 @@ from geocnn.io.names import LANDMARK, TEXT, TIME, USER, looks_like
 from geocnn.io.posts import parse_chunks, unescaped
 from geocnn.io.schema import POST_TYPES, Schema
 from geocnn.io.source import Source, find_files
-from geocnn.io.times import TimeParser
+from geocnn.io.times import TWITTER, TimeParser
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ TABLES = {
     "mayors": ("user_id", "landmark_id"),
     "anchors": ("user_id", "linked_user_id"),
 }
-NUMBER, TWITTER_TIME = r"-?\d+(\.\d+)?", r"\w{3} \w{3} \d\d [\d:]{8} \+0000 \d{4}"
+NUMBER, TWITTER_TIME = r"-?\d+(\.\d+)?", TWITTER.pattern
 HEADLESS = {  # the public files of Gowalla, Brightkite and Foursquare
     "checkins": {
         rf"\d+\t[\d-]{{10}}T[\d:]{{8}}Z\t{NUMBER}\t{NUMBER}\t\w+": "user_id created_at lat lon landmark_id",

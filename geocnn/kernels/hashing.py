@@ -13,6 +13,7 @@ import pyarrow as pa
 from geocnn.kernels.compiler import inline_kernel, kernel
 from geocnn.kernels.ragged import Ragged, row_range
 from geocnn.kernels.simd import prefetch
+from geocnn.kernels.sparse import Sparse
 
 EMPTY = np.uint64(0xCBF29CE484222325)  # FNV-1a, whose values will never change with a library's version
 PRIME = np.uint64(0x100000001B3)
@@ -96,6 +97,10 @@ class KeyIndex:
     def find(self, keys: np.ndarray) -> np.ndarray:
         """The number of each key, or -1."""
         return _find(self.keys, self.slots, keys)
+
+    def present_in(self, keys: Ragged) -> Sparse:
+        """[row, number]: whether the row has that key."""
+        return Sparse.containing(keys.with_values(self.find(keys.values)), len(self))
 
 
 @inline_kernel

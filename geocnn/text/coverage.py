@@ -24,7 +24,7 @@ class NameIndex:
     def of(names: pl.Series) -> "NameIndex":
         keys = character_ngrams(tokenize(names))
         grams = KeyIndex.of(keys.values)
-        present = Sparse.containing(keys.with_values(grams.find(keys.values)), len(grams))
+        present = grams.present_in(keys)
         counts = np.bincount(present.columns.values, minlength=len(grams))[present.columns.values]
         weights = present.with_values(np.log1p(len(names) / counts)).where(counts <= MOST_NAMES)
         return NameIndex(grams, Sparse.of(weights.shares().scipy().T), np.log1p(weights.totals()))
@@ -33,5 +33,5 @@ class NameIndex:
         """[text, name], from `least` to 1, given the keys of the texts' character n-grams."""
         if not len(self.grams):
             characters = characters.head(0)
-        present = Sparse.containing(characters.with_values(self.grams.find(characters.values)), len(self.grams))
+        present = self.grams.present_in(characters)
         return present.product(self.shares, above=least)

@@ -27,7 +27,7 @@ class Tfidf:
         """Keep the commonest grams, and count the posts that have each."""
         keys = Ragged.beside(*blocks)
         grams = KeyIndex.of(keys.values, most=MOST_GRAMS)
-        present = Sparse.containing(keys.with_values(grams.find(keys.values)), len(grams))
+        present = grams.present_in(keys)
         counts = np.bincount(present.columns.values, minlength=len(grams) + 1).clip(1)
         is_word = np.append(KeyIndex.of(blocks[0].values).find(grams.keys) >= 0, False)
         return Tfidf(grams, np.log((len(keys) + 1) / (counts + 1), dtype=np.float32) + 1, is_word)

@@ -9,7 +9,7 @@ import polars as pl
 from geocnn import web
 from geocnn.config import MIN_USERS
 from geocnn.data.fields import DAY, HOUR, NO_TIME, UNKNOWN_HOUR, local_hours, seconds_of
-from geocnn.data.places import index_of, points_of
+from geocnn.data.places import points_of, rows_of
 from geocnn.kernels.hashing import keys_of
 from geocnn.web.backdrop import backdrop, listed
 from geocnn.web.squares import FINEST, NOBODY, centres, has_enough_users, shared_squares, squares_of
@@ -38,7 +38,7 @@ class Density:
                 hour=(pl.Series(seconds).replace(NO_TIME, None) // HOUR).cast(pl.Int32),
                 has_hour=has_hour,
                 is_geotag=pl.col("origin") == "geotag",
-                area=pl.lit(None if self.areas is None else index_of(table["area_id"], self.areas), pl.Int32),
+                area=pl.lit(None if self.areas is None else rows_of(table["area_id"], self.areas), pl.Int32),
             )
         )
 

@@ -9,7 +9,7 @@ import polars as pl
 from geocnn import web
 from geocnn.config import DEPTH
 from geocnn.data.fields import UNKNOWN_HOUR, local_hours
-from geocnn.data.places import index_of
+from geocnn.data.places import rows_of
 from geocnn.inference.ranking import Ranking
 from geocnn.runs.run import Run
 from geocnn.web.backdrop import backdrop
@@ -49,7 +49,7 @@ class LandmarkCounts:
 
     def add(self, posts: pl.DataFrame, ranking: Ranking, table: pl.DataFrame) -> None:
         """Count in a chunk of posts, and the `table` that is written of them. Any thread may call it."""
-        first = index_of(table.filter(rank=1)["landmark_id"], self.landmarks)
+        first = rows_of(table.filter(rank=1)["landmark_id"], self.landmarks)
         is_answered, hours = first.is_not_null().to_numpy(), local_hours(posts, *self.zones)
         post, rank = np.nonzero((ranking.landmarks >= 0) & is_answered[:, None])
         of_answered = {

@@ -43,7 +43,7 @@ def shared_squares(posts: pl.DataFrame) -> pl.DataFrame:
     for level in range(FINEST, -1, -1):
         arriving = waiting.filter(levels == level).with_columns(pl.col("x", "y") // 2 ** (FINEST - level))
         users = pl.concat([left, arriving]).group_by("x", "y", "user").sum()
-        is_shown = users.select((pl.col("user") != NOBODY).sum().over("x", "y") >= MIN_USERS).to_series()
+        is_shown = users.select(has_enough_users().over("x", "y")).to_series()
         squares = users.filter(is_shown).group_by("x", "y").agg(pl.sum("posts", "log_radius"))
         shown.append(squares.with_columns(level=level))
         left = users.filter(~is_shown).with_columns(pl.col("x", "y") // 2)

@@ -86,7 +86,7 @@ class Graph:
 
     def words_in(self, tokens: Tokens) -> Sparse:
         """[text, word]: whether the text contains it."""
-        return Sparse.containing(tokens.keys.with_values(self.words.find(tokens.keys.values)), len(self.words))
+        return self.words.present_in(tokens.keys)
 
     def _over_own_link(self, start: WalkStart, link: str, walks: Sparse) -> Sparse | None:
         """[post, node]: how many of the `walks` would go on over a `link` that the post made; None if none can."""

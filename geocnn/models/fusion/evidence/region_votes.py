@@ -45,8 +45,7 @@ def lifts(votes: np.ndarray, history: History) -> Features:
     """From votes [row, region]: their total and, at each width, how many there are for the people who live around."""
 
     def lift(width: str) -> np.ndarray:
-        regions = history.regions
-        return np.log1p(regions.smoothed(votes, width) / regions.smoothed(history.once(people), width))
+        return np.log1p(history.regions.smoothed(votes, width) / history.once(_people_around)[width])
 
     found: Features = {f"lift_{width}": partial(lift, width) for width in history.regions.widths}
     return found | {"log_votes": lambda: np.log1p(votes.sum(axis=1))}
@@ -67,3 +66,7 @@ def people(history: History) -> np.ndarray:
     weights = np.where(visits.user >= 0, 1 / np.bincount(visits.user + 1)[visits.user + 1], 1) * (visits.place >= 0)
     counts = np.bincount(history.regions.of_place[visits.place], weights, len(history.regions)) + 0.1
     return (counts / counts.sum()).astype(np.float32)
+
+
+def _people_around(history: History) -> dict[str, np.ndarray]:
+    return {width: history.regions.smoothed(history.once(people), width) for width in history.regions.widths}

@@ -4,24 +4,20 @@ Whole-post n-grams learn users by heart. Here each user has one vote a word, spr
 it and smoothed over the map. With a context, all the words that the user has written count too.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
 import torch
 from torch.nn.functional import embedding_bag
 
-from geocnn.config import Config
-from geocnn.data.dataset import Dataset
 from geocnn.kernels.hashing import KeyIndex
 from geocnn.kernels.ragged import Ragged
-from geocnn.kernels.sparse import Sparse
-from geocnn.models.fusion.evidence.base import EvidenceSource
-from geocnn.models.fusion.evidence.region_votes import by_region, is_handle, of_authors, uses_of, with_votes
+from geocnn.models.fusion.evidence.region_votes import by_region, is_handle, of_authors
+from geocnn.models.fusion.evidence.terms import TermEvidence
 from geocnn.models.fusion.history import History
-from geocnn.models.fusion.holdouts import Holdout, TrainingSet
 from geocnn.models.fusion.pairs import Features
 from geocnn.models.fusion.query import Query
 from geocnn.models.fusion.regions import Regions
@@ -32,24 +28,32 @@ KEPT_WORDS = 8000  # the most telling
 
 
 @dataclass(frozen=True, eq=False)
-class RegionEvidence(EvidenceSource):
-    reads_context = True
-
-    words: KeyIndex
+class RegionEvidence(TermEvidence):
     # [word, width, region + 1]: the log of its share there over everybody's, weighted by how far they differ;
     # and last, the square of that weight.
     lifts: np.ndarray
 
-    @classmethod
-    def fit(cls, data: Dataset, history: History, config: Config) -> Self:
-        return cls(**_learn(with_votes(_uses(data.with_targets), None), history.regions))
+    @staticmethod
+    def keys(posts: pl.DataFrame, tokens: Tokens) -> Ragged:
+        """The words of each post's text and, apart from those, of its profile location."""
+        location = tokenize(posts["user_location"]).keys
+        return Ragged.beside(tokens.keys.where(~is_handle(tokens)), location.with_values(~location.values))
 
-    def refit(self, holdout: Holdout, history: History) -> Self:
-        return replace(self, **_learn(with_votes(holdout.training.once(_train_uses), holdout.known), history.regions))
-
-    def terms(self, query: Query) -> Ragged:
-        keys = _keys(query.posts, query.tokens)
-        return Sparse.containing(keys.with_values(self.words.find(keys.values)), len(self.words)).columns
+    @staticmethod
+    def learn(votes: pl.DataFrame, regions: Regions) -> dict[str, Any]:
+        votes = votes.filter(pl.sum("vote").over("term") > 1.5)  # one person's word is theirs, not a region's
+        words, counts = by_region(votes, regions)
+        tables, dense = [], counts.scipy().toarray()
+        for width in regions.widths:
+            smooth = regions.smoothed(dense, width)
+            overall = (smooth.sum(axis=0) + 1e-9) / (smooth.sum() + 1e-9 * len(regions))
+            shares = (smooth + SMOOTHING_USERS * overall) / (smooth.sum(axis=1, keepdims=True) + SMOOTHING_USERS)
+            lifts = np.log(shares / overall)
+            departure = (shares * lifts).sum(axis=1, keepdims=True).clip(0)
+            tables.append(np.hstack([(lifts - (lifts @ overall)[:, None]) * departure, departure**2]))
+        kept = np.argsort(-tables[0][:, -1], kind="stable")[:KEPT_WORDS]
+        lifts = np.stack([table[kept] for table in tables], axis=1, dtype=np.float32)
+        return {"known": KeyIndex(words.keys[kept]), "lifts": lifts}
 
     def by_region(self, query: Query) -> Features:
         written, row = query.terms_of_authors("regions")
@@ -75,33 +79,3 @@ class RegionEvidence(EvidenceSource):
 
 def _behind_best(lift: np.ndarray) -> np.ndarray:
     return lift - lift.max(axis=1, keepdims=True)
-
-
-def _keys(posts: pl.DataFrame, tokens: Tokens) -> Ragged:
-    """The words of each post's text and, apart from those, of its profile location."""
-    location = tokenize(posts["user_location"]).keys
-    return Ragged.beside(tokens.keys.where(~is_handle(tokens)), location.with_values(~location.values))
-
-
-def _uses(posts: pl.DataFrame) -> pl.DataFrame:
-    return uses_of(_keys(posts, tokenize(posts["text"])), posts)
-
-
-def _train_uses(training: TrainingSet) -> pl.DataFrame:
-    return _uses(training.posts)
-
-
-def _learn(votes: pl.DataFrame, regions: Regions) -> dict[str, Any]:
-    votes = votes.filter(pl.sum("vote").over("term") > 1.5)  # one person's word is theirs, not a region's
-    words, counts = by_region(votes, regions)
-    tables = []
-    for width in regions.widths:
-        smooth = regions.smoothed(counts.scipy().toarray(), width)
-        overall = (smooth.sum(axis=0) + 1e-9) / (smooth.sum() + 1e-9 * len(regions))
-        shares = (smooth + SMOOTHING_USERS * overall) / (smooth.sum(axis=1, keepdims=True) + SMOOTHING_USERS)
-        lifts = np.log(shares / overall)
-        departure = (shares * lifts).sum(axis=1, keepdims=True).clip(0)
-        tables.append(np.hstack([(lifts - (lifts @ overall)[:, None]) * departure, departure**2]))
-    kept = np.argsort(-tables[0][:, -1], kind="stable")[:KEPT_WORDS]
-    lifts = np.stack([table[kept] for table in tables], axis=1, dtype=np.float32)
-    return {"words": KeyIndex(words.keys[kept]), "lifts": lifts}
