@@ -22,7 +22,7 @@ from geocnn.sentinels import NONE
 @dataclass(frozen=True, eq=False)
 class Crowd(EvidenceSource):
     spans_s: dict[str, int] = field(default_factory=SPANS.copy)
-    voters: int = 32  # visits, the nearest in time, which share one vote
+    voters: int = 16  # visits, the nearest in time, which share one vote
     vote_fading_s: float = 6 * HOUR  # the gap at which a visit's vote halves
     smoothing: float = 8  # visits' worth of the city's own pattern, added to each place's
 

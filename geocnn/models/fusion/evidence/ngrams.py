@@ -23,8 +23,8 @@ from geocnn.models.fusion.vectorizer import Vectorizer
 from geocnn.sentinels import ELSEWHERE, NONE
 
 PASSES = 5  # of the SVM over the posts
-SMALLEST_WEIGHT = 0.02  # that the SVM keeps
-LEAST_SHARE = 0.03  # of a word's posts, for it to vote for their landmark
+SMALLEST_WEIGHT = 0.05  # that the SVM keeps
+LEAST_SHARE = 0.06  # of a word's posts, for it to vote for their landmark
 FEWEST_CELLS, MOST_CELLS, CELLS_BY_POSTS = 127, 383, 8_000_000  # that are classes: more where posts are few
 HIDDEN_SHARE = 0.03  # of the small landmarks, hidden in each holdout
 

@@ -24,7 +24,7 @@ class UserHistory(EvidenceSource):
 
     spans_s: dict[str, int] = field(default_factory=SPANS.copy)
     like_hour_s: float = 1.5 * HOUR  # apart on the clock, at which a visit counts half
-    window: int = 512  # of a user's visits, the nearest in time, which bounds the cost of a heavy user
+    window: int = 256  # of a user's visits, the nearest in time, which bounds the cost of a heavy user
     # A visit's vote is `lasting`, plus each of `fading` (weight, seconds) as weight / (1 + gap / seconds).
     lasting: float = 0.2
     fading: tuple[tuple[float, float], ...] = ((1, 10 * DAY), (5, 3 * HOUR))

@@ -33,7 +33,7 @@ class PreviousVisit(EvidenceSource):
     follows: Sparse  # [landmark, landmark]: anybody's moves in the train rows; one more row, that of NONE, is empty
     category_follows: np.ndarray  # [category, category]: the log of how much oftener than by chance
     categories: KeyIndex
-    window: int = 512  # as that of the user's history
+    window: int = 128  # of a user's visits, the nearest in time
 
     @classmethod
     def fit(cls, data: Dataset, history: History, config: Config) -> Self:

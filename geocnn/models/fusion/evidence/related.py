@@ -31,7 +31,7 @@ class RelatedPlaces(EvidenceSource):
     also_visited: Sparse
     popular_near: Sparse
     window: int = 128
-    favourites: int = 16  # of the user's places, which the others are found from
+    favourites: int = 8  # of the user's places, which the others are found from
     lasting: float = 0.2  # these three as in UserHistory
     fading: tuple[tuple[float, float], ...] = ((2, 3 * DAY),)
     vote_damping: float = 0.3
