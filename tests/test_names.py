@@ -141,6 +141,15 @@ def test_the_matcher_finds_the_longest_phrases_that_a_plain_search_does(names, t
         ]
 
 
+@given(st.lists(st.text("ab ", min_size=4, max_size=12), min_size=2, max_size=30))
+def test_a_misspelling_is_read_alike_whatever_else_is_in_the_batch(texts):
+    names = Words.of(pl.Series(["abab", "bbbba aabb", "aaaaab"]))
+    index = PhraseIndex.of(names.joined(), names.spans(2)["key"].to_numpy(), names)
+    together, *alone = (index.find(Words.of(pl.Series(each))) for each in (texts, *([text] for text in texts)))
+    assert together.phrases.values.tolist() == [phrase for found in alone for phrase in found.phrases.values]
+    assert together.typos.tolist() == [typos for found in alone for typos in found.typos]
+
+
 @given(st.lists(st.none() | st.text(), min_size=1, max_size=4))
 def test_any_text_can_be_a_name_and_a_post(texts):
     column = pl.Series(texts, dtype=pl.String)

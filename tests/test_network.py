@@ -155,6 +155,10 @@ def test_the_pruned_search_finds_the_nearest_point(venues):
         for row in range(4)
     ]
     np.testing.assert_allclose(nearest_distances(points, spots, order[None], xyz), expected, rtol=1e-5)
+    some = [np.flatnonzero(random.random(venues) < share) for share in (0.5, 0.01, 0, 1)]
+    of_each = Ragged(order[np.concatenate(some)], offsets_of(np.array([*map(len, some)])))
+    found = nearest_distances(points, spots, of_each, xyz)
+    np.testing.assert_allclose(found, np.concatenate([*map(np.take, expected, some)]), rtol=1e-5)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
+from math import ceil
 from typing import Any, TypeVar
 
 import numpy as np
@@ -193,8 +194,8 @@ class Predictor:
 def on_every_core(
     work: Callable[[pl.DataFrame], Result], tables: Iterable[pl.DataFrame], size: int
 ) -> Iterator[Result]:
-    """`work` of each `size` rows of the tables, in order. The first, often the only one, is done on the spot."""
-    chunks = (chunk for table in tables for chunk in table.iter_slices(max(1, size)))
+    """`work` of the tables' chunks of up to `size` rows, in order. The first, often the only one, is done on the spot."""
+    chunks = (chunk for table in tables if table.height for chunk in table.iter_slices(_even(table.height, size)))
     yield from map(work, islice(chunks, 1))
     if (second := next(chunks, None)) is not None:
         threads = torch.get_num_threads()
@@ -202,3 +203,8 @@ def on_every_core(
             yield from threaded_map(work, chain([second], chunks), initializer=lambda: torch.set_num_threads(1))
         finally:
             torch.set_num_threads(threads)  # the workers' setting also became the default of new threads
+
+
+def _even(rows: int, most: int) -> int:
+    """A size of chunks that leaves no small one over, which would cost nearly as much as the others."""
+    return ceil(rows / ceil(rows / max(1, most)))

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import polars as pl
 
 from geocnn.errors import InputError
-from geocnn.io.formats.flat import FORMULA
+from geocnn.io.formats.flat import FORMULA, with_changed
 
 Chunks = Iterable[pl.DataFrame]
 
@@ -31,8 +31,7 @@ def _iso_times(chunk: pl.DataFrame) -> pl.DataFrame:
 def _csv(chunks: Chunks, file: BinaryIO) -> None:
     for index, chunk in enumerate(chunks):
         # Reading takes the apostrophe off again, and decodes a post's entities once.
-        texts = (cells for cells in chunk.get_columns() if cells.dtype == pl.String and _may_run(cells))
-        chunk = chunk.with_columns(map(_guarded, texts))
+        chunk = with_changed(chunk, _may_run, _guarded)
         if "text" in chunk:
             chunk = chunk.with_columns(pl.col("text").str.replace_all("&(amp|lt|gt);", "&amp;$1;"))
         _iso_times(chunk).write_csv(file, include_header=index == 0)
@@ -49,9 +48,9 @@ def _guarded(cells: pl.Series) -> pl.Series:
     )
 
 
-def _may_run(cells: pl.Series) -> bool:
-    """Whether any may start as a formula does, which is much quicker to tell than where."""
-    return bool(cells.cast(pl.Binary).bin.get(0, null_on_oob=True).is_in(list(b"'=+-@\t\r")).any())
+def _may_run(cells: pl.Series) -> pl.Series:
+    """Whether each may start as a formula does, which its first byte tells much sooner than the pattern."""
+    return cells.cast(pl.Binary).bin.get(0, null_on_oob=True).is_in(list(b"'=+-@\t\r"))
 
 
 def _jsonl(chunks: Chunks, file: BinaryIO) -> None:

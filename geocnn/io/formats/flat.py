@@ -1,6 +1,6 @@
 """Tables of one row a post, whatever their format, and the habits of the tools that write them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
@@ -10,12 +10,21 @@ from geocnn.io.source import LINE
 
 CHUNK_ROWS = 30_000
 FORMULA = r"('*[=+\-@\t\r])"  # a spreadsheet runs a cell that starts so, unless an apostrophe goes first
+OfCells = Callable[[pl.Series], pl.Series]
 
 
 def unguarded(table: pl.DataFrame) -> pl.DataFrame:
     """Take off the apostrophes that kept a spreadsheet from running cells."""
-    guarded = (cells for cells in table.get_columns() if cells.dtype == pl.String and cells.str.starts_with("'").any())
-    return table.with_columns(cells.str.replace(f"^'{FORMULA}", "$1") for cells in guarded)
+    return with_changed(
+        table, lambda cells: cells.str.starts_with("'"), lambda cells: cells.str.replace(f"^'{FORMULA}", "$1")
+    )
+
+
+def with_changed(table: pl.DataFrame, is_due: OfCells, change: OfCells) -> pl.DataFrame:
+    """With a slow `change` made to just those cells of text for which it `is_due`, which are few."""
+    due = ((cells, is_due(cells).arg_true()) for cells in table.get_columns() if cells.dtype == pl.String)
+    changed = [cells.clone().scatter(rows, change(cells[rows])) for cells, rows in due if len(rows)]
+    return table.with_columns(changed) if changed else table
 
 
 def canonical_names(table: pl.DataFrame, names: Sequence[str], schema: Schema) -> pl.DataFrame:

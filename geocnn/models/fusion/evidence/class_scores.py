@@ -16,8 +16,9 @@ class ClassScores:
     def __init__(self, classes: np.ndarray, logits: np.ndarray) -> None:
         """`classes` are landmarks or ELSEWHERE, and `logits` is [post, class]."""
         self.classes, self.logits = classes, logits
-        self.top = logits.max(axis=1)
-        self.log_total = logits[:, 0] - torch.from_numpy(logits).log_softmax(dim=1)[:, 0].numpy()
+        table = torch.from_numpy(logits)  # torch is several times as quick as numpy on short rows
+        self.top = table.amax(dim=1).numpy()
+        self.log_total = logits[:, 0] - table.log_softmax(dim=1)[:, 0].numpy()
 
     def likeliest(self, allowed: np.ndarray, count: int) -> Sparse:
         """[post, landmark]: the probabilities of the `count` likeliest of the `allowed` landmarks."""
