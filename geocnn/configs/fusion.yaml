@@ -5,7 +5,7 @@ features: [ego_path, friend_path, text_path, ego_geo, friend_geo]
 svm_c: 0.4
 vectors: corpus  # only read if the evidence includes cnn
 
-hidden: 64
+hidden: 48
 label_smoothing: 0
 batch_size: 256
 min_steps: 60

@@ -22,7 +22,7 @@ from geocnn.sentinels import NONE
 
 SAMPLES = 32  # points that stand for a disc
 LIKELY = 0.5  # the probability from which a landmark or an area names a post's place
-CHUNK = 1024
+CHUNK = 2048
 
 Chunks = Iterable[pl.DataFrame]
 Observer = Callable[[pl.DataFrame, pl.DataFrame], None]  # sees each chunk of posts, and its table

@@ -194,7 +194,7 @@ class Predictor:
 def on_every_core(
     work: Callable[[pl.DataFrame], Result], tables: Iterable[pl.DataFrame], size: int
 ) -> Iterator[Result]:
-    """`work` of the tables' chunks of up to `size` rows, in order. The first, often the only one, is done on the spot."""
+    """`work` of each chunk of up to `size` rows, in order. The first, often the only one, is done on the spot."""
     chunks = (chunk for table in tables if table.height for chunk in table.iter_slices(_even(table.height, size)))
     yield from map(work, islice(chunks, 1))
     if (second := next(chunks, None)) is not None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 import torch
+from torch.nn.functional import embedding_bag
 
 from geocnn import geo
 from geocnn.data.dataset import Dataset
 from geocnn.data.discs import Discs
 from geocnn.data.places import is_cell, points_of
-from geocnn.kernels.ragged import Ragged
 from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.memo import Memo
 from geocnn.sentinels import ELSEWHERE
@@ -49,15 +49,20 @@ class Regions(Memo):
             return self
         return replace(self, of_place=np.pad(self.discs.nearest(points_of(places)), (0, -ELSEWHERE)))
 
-    def summed(self, votes: Sparse, region: np.ndarray) -> np.ndarray:
+    def summed(self, votes: Sparse, region: np.ndarray) -> Sparse:
         """[row, region], from `votes` for things that each lie in a `region`."""
-        columns = Ragged(region.take(votes.columns.values).astype(np.int32), votes.columns.offsets)
-        return Sparse(columns, votes.values, len(self)).at(np.arange(len(self), dtype=np.int32)[None])
+        columns = votes.columns.with_values(region.take(votes.columns.values).astype(np.int32))
+        return Sparse(columns, votes.values, len(self))
 
-    def smoothed(self, votes: np.ndarray, width: str) -> np.ndarray:
+    def smoothed(self, votes: Sparse, width: str) -> np.ndarray:
         """[row, region]: each vote shared with the regions around it."""
-        # Not by numpy, whose library would start threads of its own beside ours.
-        return (torch.from_numpy(votes) @ torch.from_numpy(self.once(_closeness)[width])).numpy()
+        return weighted_rows(votes, self.once(_closeness)[width])
+
+
+def weighted_rows(weights: Sparse, table: np.ndarray) -> np.ndarray:
+    """weights @ table"""
+    offsets, columns, values, rows = map(torch.from_numpy, (*weights.arrays, table))
+    return embedding_bag(columns.long(), rows, offsets[:-1], mode="sum", per_sample_weights=values).numpy()
 
 
 def _apart(discs: Discs) -> np.ndarray:

@@ -43,6 +43,6 @@ class HandleEvidence(TermEvidence):
     def by_region(self, query: Query) -> Features:
         written, row = query.terms_of_authors("handles")
         of_post, of_user = (
-            Sparse.counting(terms, len(self.known)).dense_product(self.shares) for terms in (self.terms(query), written)
+            Sparse.counting(terms, len(self.known)).product(self.shares) for terms in (self.terms(query), written)
         )
         return lifts(of_post, query.history) | of_authors(lifts(of_user, query.history), row)

@@ -23,8 +23,8 @@ from geocnn.models.fusion.vectorizer import Vectorizer
 from geocnn.sentinels import ELSEWHERE, NONE
 
 PASSES = 5  # of the SVM over the posts
-SMALLEST_WEIGHT = 0.05  # that the SVM keeps
-LEAST_SHARE = 0.06  # of a word's posts, for it to vote for their landmark
+SMALLEST_WEIGHT = (1000, 5000), (0.02, 0.05)  # that the SVM keeps, by its posts: with few, each weight counts
+LEAST_SHARE = 0.1  # of a word's posts, for it to vote for their landmark
 FEWEST_CELLS, MOST_CELLS, CELLS_BY_POSTS = 127, 383, 8_000_000  # that are classes: more where posts are few
 HIDDEN_SHARE = 0.03  # of the small landmarks, hidden in each holdout
 
@@ -108,7 +108,7 @@ def _learn(
     words, is_unlisted = vectorizer.tfidf.words_of(matrix), history.is_unlisted[seen]
     shares = Sparse.of_pairs(words.values, seen[words.rows], (matrix.width, int(labels.max()) + 1)).shares(1)
     return {
-        "svm": Svm.fit(matrix, _classes(labels, history), rows, c, PASSES, SMALLEST_WEIGHT),
+        "svm": Svm.fit(matrix, _classes(labels, history), rows, c, PASSES, np.interp(len(rows), *SMALLEST_WEIGHT)),
         "word_votes": shares.with_values(shares.values**2).where(shares.values > LEAST_SHARE),
         "elsewhere_odds": _log_odds(matrix, is_unlisted, (seen >= 0) & ~is_unlisted),
     }

@@ -41,14 +41,14 @@ def by_region(votes: pl.DataFrame, regions: Regions) -> tuple[KeyIndex, Sparse]:
     )
 
 
-def lifts(votes: np.ndarray, history: History) -> Features:
+def lifts(votes: Sparse, history: History) -> Features:
     """From votes [row, region]: their total and, at each width, how many there are for the people who live around."""
 
     def lift(width: str) -> np.ndarray:
         return np.log1p(history.regions.smoothed(votes, width) / history.once(_people_around)[width])
 
     found: Features = {f"lift_{width}": partial(lift, width) for width in history.regions.widths}
-    return found | {"log_votes": lambda: np.log1p(votes.sum(axis=1))}
+    return found | {"log_votes": lambda: np.log1p(votes.totals())}
 
 
 def of_authors(features: Features, row: np.ndarray) -> Features:
@@ -69,4 +69,6 @@ def people(history: History) -> np.ndarray:
 
 
 def _people_around(history: History) -> dict[str, np.ndarray]:
-    return {width: history.regions.smoothed(history.once(people), width) for width in history.regions.widths}
+    shares = history.once(people)[None]
+    votes = Sparse.evenly(np.arange(shares.size)[None], shares, shares.size)
+    return {width: history.regions.smoothed(votes, width) for width in history.regions.widths}

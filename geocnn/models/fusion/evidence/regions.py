@@ -6,21 +6,21 @@ it and smoothed over the map. With a context, all the words that the user has wr
 
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 import polars as pl
-import torch
-from torch.nn.functional import embedding_bag
 
 from geocnn.kernels.hashing import KeyIndex
 from geocnn.kernels.ragged import Ragged
+from geocnn.kernels.sparse import Sparse
 from geocnn.models.fusion.evidence.region_votes import by_region, is_handle, of_authors
 from geocnn.models.fusion.evidence.terms import TermEvidence
 from geocnn.models.fusion.history import History
 from geocnn.models.fusion.pairs import Features
 from geocnn.models.fusion.query import Query
-from geocnn.models.fusion.regions import Regions
+from geocnn.models.fusion.regions import Regions, weighted_rows
 from geocnn.text.tokens import Tokens, tokenize
 
 SMOOTHING_USERS = 5  # users' worth of the overall shares, added to each word's
@@ -43,9 +43,9 @@ class RegionEvidence(TermEvidence):
     def learn(votes: pl.DataFrame, regions: Regions) -> dict[str, Any]:
         votes = votes.filter(pl.sum("vote").over("term") > 1.5)  # one person's word is theirs, not a region's
         words, counts = by_region(votes, regions)
-        tables, dense = [], counts.scipy().toarray()
+        tables = []
         for width in regions.widths:
-            smooth = regions.smoothed(dense, width)
+            smooth = regions.smoothed(counts, width)
             overall = (smooth.sum(axis=0) + 1e-9) / (smooth.sum() + 1e-9 * len(regions))
             shares = (smooth + SMOOTHING_USERS * overall) / (smooth.sum(axis=1, keepdims=True) + SMOOTHING_USERS)
             lifts = np.log(shares / overall)
@@ -71,8 +71,8 @@ class RegionEvidence(TermEvidence):
 
     def _scores(self, words: Ragged) -> np.ndarray:
         """[width, row, region]: the sum of each row's lifts, over the size that such a sum has by chance."""
-        numbers, offsets = torch.from_numpy(words.values).long(), torch.from_numpy(words.offsets[:-1])
-        sums = embedding_bag(numbers, torch.from_numpy(self.lifts).flatten(1), offsets, mode="sum").numpy()
+        table = self.lifts.reshape(len(self.lifts), prod(self.lifts.shape[1:]))
+        sums = weighted_rows(Sparse.counting(words, len(table)), table)
         sums = sums.reshape(len(words), *self.lifts.shape[1:]).transpose(1, 0, 2)
         return sums[:, :, :-1] / np.sqrt(sums[:, :, -1:] + np.float32(0.1))
 

@@ -18,7 +18,7 @@ from geocnn.models.fusion.query import Query
 from geocnn.models.fusion.shortlist import Votes
 from geocnn.sentinels import NONE
 
-KEPT = 24  # related landmarks of each
+KEPT = 12  # related landmarks of each
 NEIGHBOURS, REACH_M = 200, 300  # that are looked at, and the distance at which one counts half
 MOST_PLACES = 200  # of one user, since their pairs grow as the square
 
