@@ -95,6 +95,7 @@ def label(
 
     `files` is for messages. `piles` are a run's city-centre points, which a few new posts would not reveal.
     """
+    posts = posts.rechunk()
     posts = posts.with_columns(repeated=repeated(posts))
     located = _located(posts, landmarks, rule)
     if landmarks.height:
@@ -123,18 +124,20 @@ def _assign(
 ) -> pl.DataFrame:
     if landmarks.is_empty():  # a post's landmark_id then means nothing
         posts = posts.with_columns(landmark_id=pl.lit(None, pl.String))
-    unlabelled = located.filter(pl.col("landmark_id").is_null() & pl.col("nearest").is_not_null())
-    near = unlabelled.filter(pl.col("metres") <= rule.radius)
+    is_open = pl.col("landmark_id").is_null() & pl.col("nearest").is_not_null()
+    unlabelled = located.select("row", "text", "lat", "lon", "nearest", "metres").filter(
+        located.select(is_open).to_series()
+    )
+    near = unlabelled.select(pl.when(pl.col("metres") <= rule.radius).then("nearest")).to_series()
     on_pile = pl.any_horizontal(False, *((pl.col("lat") == pile.lat) & (pl.col("lon") == pile.lon) for pile in piles))
-    is_near = pl.repeat(False, posts.height, eager=True).scatter(near["row"], True)
+    is_near = pl.repeat(False, posts.height, eager=True).scatter(unlabelled["row"], near.is_not_null())
     if rule.label_by_name:
-        near = unlabelled.with_columns(nearest=named_venues(unlabelled, landmarks))
+        near = named_venues(unlabelled, landmarks)
     elif rule.label_by_tag:
-        tagged = unlabelled.with_columns(nearest=tagged_venues(unlabelled, landmarks)).drop_nulls("nearest")
-        near = pl.concat([near.join(tagged, "row", "anti"), tagged], how="vertical_relaxed")
-    near = near.filter(~on_pile)
+        near = tagged_venues(unlabelled, landmarks).fill_null(near)
+    near = unlabelled.select(pl.when(~on_pile).then(near)).to_series()
 
-    landmark = rows_of(posts["landmark_id"], landmarks).scatter(near["row"], near["nearest"])
+    landmark = rows_of(posts["landmark_id"], landmarks).scatter(unlabelled["row"], near)
     posts = posts.with_columns(landmark=landmark)
     checked_in = pl.col("landmark").is_not_null() & (from_foursquare(posts) if rule.foursquare_as_checkins else False)
     causes = {
