@@ -31,6 +31,15 @@ from geocnn.threads import threaded_map
 
 CORES = len(os.sched_getaffinity(0))
 MILLION = 1_000_000
+CHIEF, OTHERS = ("cnn_meta", "fusion"), ("mnb_3gram", "mlp_bow", "cnn_1hot", "vit")
+TURNS = 3
+WITHOUT_AVX512 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
 
 
 def seconds(work, repeats=1):
@@ -53,6 +62,12 @@ def apart(measure, *arguments):
     """The measure's value and its peak memory in GB."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_with_peak, measure, *arguments).result()
+
+
+def in_turns(measures):
+    """The median value and peak of each measure. They take turns, as a shared machine's speed drifts."""
+    turns = [[apart(*measure) for measure in measures.values()] for _ in range(TURNS)]
+    return dict(zip(measures, np.median(turns, axis=0).tolist(), strict=True))
 
 
 def report(work, ours, peer="", theirs=None, unit="posts/s"):
@@ -133,45 +148,34 @@ def training_seconds(config, out, settings):
 
 
 def predicting(city, work):
+    """On posts that no run has learned from, since fusion is quicker on those that it is sure of."""
     city = inputs.city_settings(city) | {"split": "split"}
-    reader = PostReader()
-    posts = inputs.distinct_posts(reader.whole(reader.files([city["posts"]])), MILLION)
+    real = PostReader(keep=["split"]).table(city["posts"])
+    posts = inputs.distinct_posts(real.filter(pl.col("kept:split") != "train"), MILLION)
     for name, table in (("posts.parquet", posts), ("posts.csv", posts), ("ten.csv", posts.head(10))):
         write_table([table], work / name)
-    posts, runs = (
-        work / "posts.parquet",
-        {name: work / name for name in ("cnn_meta", "fusion", "mnb_3gram", "mlp_bow", "cnn_1hot", "vit")},
-    )
+    posts, runs = work / "posts.parquet", {name: work / name for name in (*CHIEF, *OTHERS)}
     fits = {name: apart(training_seconds, name, run, city | {"vectors": "corpus"}) for name, run in runs.items()}
-    fasttext, ((svm_fit, svm_rate), svm_peak) = (
-        apart(on_each_core, fasttext_rate, city, posts),
-        apart(peer_rate, peers.Svm, city, posts, 30_000, None),
-    )
-    torch = apart(start_up, "-c", "import torch")
 
+    measures = {"fastText": (on_each_core, fasttext_rate, city, posts)}
     for name, run in runs.items():
-        chief = name in ("cnn_meta", "fusion")
-        python = apart(python_rate, run, posts, MILLION if name == "cnn_meta" else 200_000)
-        report(f"{name}, raw posts to top 5, Python", python, "fastText", fasttext)
-        if name == "fusion":
-            report("the same", python, "SVM", (svm_rate, svm_peak))
-            report("fusion, all of training", fits[name], "SVM, one fit", (svm_fit, svm_peak), "s")
-        if chief:
-            report(
-                f"{name}, the command on a million rows",
-                apart(command_rate, run, work / "posts.csv", MILLION),
-                "fastText",
-                fasttext,
-            )
-            report(f"{name}, one text", apart(latency_ms, run, posts, False), unit="ms")
-            report(f"{name}, one record", apart(latency_ms, run, posts, True), unit="ms")
-            report(
-                f"{name}, the command on ten rows",
-                apart(start_up, "-m", "geocnn", "predict", run, work / "ten.csv"),
-                "import torch",
-                torch,
-                "s",
-            )
+        measures[f"{name}, raw posts to top 5, Python"] = python_rate, run, posts, 400_000 if name in CHIEF else 200_000
+        if name in CHIEF:
+            measures[f"{name}, the command on a million rows"] = command_rate, run, work / "posts.csv", MILLION
+    rates = in_turns(measures)
+    fasttext = rates.pop("fastText")
+    for name, rate in rates.items():
+        report(name, rate, "fastText", fasttext)
+    (svm_fit, svm_rate), svm_peak = apart(peer_rate, peers.Svm, city, posts, 30_000, None)
+    report("fusion, Python", rates["fusion, raw posts to top 5, Python"], "SVM", (svm_rate, svm_peak))
+    report("fusion, all of training", fits["fusion"], "SVM, one fit", (svm_fit, svm_peak), "s")
+
+    torch = apart(start_up, "-c", "import torch")
+    for name in CHIEF:
+        report(f"{name}, one text", apart(latency_ms, runs[name], posts, False), unit="ms")
+        report(f"{name}, one record", apart(latency_ms, runs[name], posts, True), unit="ms")
+        ten = apart(start_up, "-m", "geocnn", "predict", runs[name], work / "ten.csv")
+        report(f"{name}, the command on ten rows", ten, "import torch", torch, "s")
     with TemporaryDirectory() as cache:
         words = "-m", "geocnn", "predict", runs["fusion"], work / "ten.csv"
         os.environ["NUMBA_CACHE_DIR"] = cache
@@ -210,12 +214,13 @@ def locating(city, work):
     write_table([real.filter(pl.col("kept:split") == "train")], tagged)
     write_table([inputs.distinct_posts(real, 200_000)], posts)
     command("-m", "geocnn", "locate", tagged, "--save", run, "--out", work / "out.csv")
-    python = apart(locate_rate, run, posts)
-    took, peak = apart(command, "-m", "geocnn", "locate", posts, "--run", run, "--out", work / "out.csv")
-    for loss in ("softmax", "hs"):
-        peer = apart(on_each_core, cell_rate, run, tagged, posts, loss)
-        report("locate with a run, Python", python, f"fastText, {loss}", peer)
-        report("locate --run, the command", (200_000 / took, peak), f"fastText, {loss}", peer)
+    measures = {loss: (on_each_core, cell_rate, run, tagged, posts, loss) for loss in ("softmax", "hs")}
+    words = "-m", "geocnn", "locate", posts, "--run", run, "--out", work / "out.csv"
+    found = in_turns(measures | {"python": (locate_rate, run, posts), "command": (command, *words)})
+    took, peak = found["command"]
+    for loss in measures:
+        report("locate with a run, Python", found["python"], f"fastText, {loss}", found[loss])
+        report("locate --run, the command", (200_000 / took, peak), f"fastText, {loss}", found[loss])
 
 
 # The CNN at the size of Lim et al.'s data.
@@ -376,9 +381,14 @@ def reading(_, work):
     for whole in (True, False):
         with path.open("w") as file:
             file.writelines(inputs.tweet(post, whole) + "\n" for post in city.posts.iter_rows(named=True))
-        loop, size = apart(json_loop_rate, path), path.stat().st_size / 1e9
-        report(f"reading a million tweets of {size:.1f} kB", apart(reading_rate, path), "json.loads loop", loop)
-        report("the same, and labelling them", apart(labelling_rate, path, city.landmarks), "json.loads loop", loop)
+        measures = {
+            "loop": (json_loop_rate, path),
+            f"reading a million tweets of {path.stat().st_size / 1e9:.1f} kB": (reading_rate, path),
+            "the same, and labelling them": (labelling_rate, path, city.landmarks),
+        }
+        loop = (rates := in_turns(measures)).pop("loop")
+        for name, rate in rates.items():
+            report(name, rate, "json.loads loop", loop)
 
 
 # Word vectors, from a file of the size of glove-twitter-200.
@@ -407,7 +417,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("city", help="a folder with posts.csv, which has a split column, and landmarks.csv")
     parser.add_argument("--only", nargs="+", choices=SUITES, default=[name for name in SUITES if name != "locating"])
+    parser.add_argument("--avx2", action="store_true", help="keep numba, torch and numpy from using AVX-512")
     given = parser.parse_args()
+    os.environ.update(WITHOUT_AVX512 if given.avx2 else {})
     print(f"| work, on {CORES} cores | geocnn | peer | the peer's | ratio |\n|---|--:|---|--:|--:|")
     for name in given.only:
         with TemporaryDirectory() as folder:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from math import ceil
 from typing import Any, TypeVar
 
@@ -194,13 +194,15 @@ class Predictor:
 def on_every_core(
     work: Callable[[pl.DataFrame], Result], tables: Iterable[pl.DataFrame], size: int
 ) -> Iterator[Result]:
-    """`work` of each chunk of up to `size` rows, in order. The first, often the only one, is done on the spot."""
+    """`work` of each chunk of up to `size` rows, in order. A small first one is done on the spot."""
     chunks = (chunk for table in tables if table.height for chunk in table.iter_slices(_even(table.height, size)))
-    yield from map(work, islice(chunks, 1))
-    if (second := next(chunks, None)) is not None:
+    if (first := next(chunks, None)) is not None and first.height <= size / 2:  # it is often the only one
+        yield work(first)
+        first = next(chunks, None)
+    if first is not None:
         threads = torch.get_num_threads()
         try:
-            yield from threaded_map(work, chain([second], chunks), initializer=lambda: torch.set_num_threads(1))
+            yield from threaded_map(work, chain([first], chunks), initializer=lambda: torch.set_num_threads(1))
         finally:
             torch.set_num_threads(threads)  # the workers' setting also became the default of new threads
 

@@ -12,7 +12,7 @@ from geocnn.kernels.top_k import top_k, top_k_workspace
 from geocnn.models.base import Batch, Model, take
 from geocnn.sentinels import ELSEWHERE, NONE, REST
 
-CELLS, POSTS = 1 << 20, 2048  # at a time, which a CPU's cache holds
+CELLS = 1 << 20  # logits at a time, which a CPU's cache holds
 GPU_SCALE = 8  # times as many, so that starting a kernel costs less than running it
 
 
@@ -58,7 +58,7 @@ def logits_of(
 ) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
     """Candidates [post or 1, slot] and logits [post, slot], a few posts at a time. Logits stay on the device."""
     size, scale = len(next(iter(batch.values()))), 1 if model.device.type == "cpu" else GPU_SCALE
-    step = scale * min(max(CELLS // model.candidates(batch).shape[1], 1), POSTS)
+    step = scale * min(max(CELLS // model.candidates(batch).shape[1], 1), model.batch_posts)
     for start in range(0, size, step):
         part = take(batch, slice(start, start + step)) if size > step else batch
         with torch.no_grad():

@@ -55,6 +55,7 @@ class Model(nn.Module, ABC):
 
     Tables: ClassVar[type]
     chunk_size = 8192  # posts that one thread takes at a time
+    batch_posts = 2048  # of those, that go through its layers at a time
     knows_elsewhere = False  # whether ELSEWHERE is among its candidates
     needs_posts = True  # if not, it can be trained on a list alone
     is_calibrated_already = False  # by its training, so that a few val rows should hardly move it

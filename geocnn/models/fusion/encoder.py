@@ -25,7 +25,7 @@ from geocnn.models.fusion.screen import Screen
 from geocnn.models.fusion.shortlist import Shortlist, ShortlistRecipe, Votes, shortlist_size
 from geocnn.sentinels import NONE
 
-CHUNK = 8192  # posts at a time: more would overflow the cache, and fewer would wait on Python
+CHUNK = 6400  # posts at a time: more would overflow the cache, and fewer would wait on Python
 
 
 @dataclass(frozen=True)

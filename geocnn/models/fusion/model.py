@@ -46,7 +46,7 @@ class FusionTables:
 class Fusion(Model):
     Tables = FusionTables
     tables: FusionTables
-    chunk_size = CHUNK
+    chunk_size = batch_posts = CHUNK
     reads_extra = True
     ranks_spots = True
     needs_posts = False

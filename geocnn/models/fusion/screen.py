@@ -24,7 +24,7 @@ class Screen:
     """A softmax over the shortlist, linear in its features. Without any, it passes every slot."""
 
     weights: dict[str, float] = field(default_factory=dict)
-    least_chance: float = 0.005  # that a place needs to pass
+    least_chance: float = 0.003  # that a place needs to pass
     favourites: int = 3  # places, those with the most votes, that pass in any case
 
     @staticmethod

@@ -10,6 +10,7 @@ from geocnn.models.fusion.query import Query
 from geocnn.sentinels import NONE
 
 FAR_BEHIND = 10  # in logits: where a place that is no class is put, and where margins are cut off
+CACHED = 1 << 18  # logits that the cache holds
 
 
 class ClassScores:
@@ -18,7 +19,8 @@ class ClassScores:
         self.classes, self.logits = classes, logits
         table = torch.from_numpy(logits)  # torch is several times as quick as numpy on short rows
         self.top = table.amax(dim=1).numpy()
-        self.log_total = logits[:, 0] - table.log_softmax(dim=1)[:, 0].numpy()
+        parts = table.split(max(1, CACHED // len(classes)))
+        self.log_total = torch.cat([part[:, 0] - part.log_softmax(dim=1)[:, 0] for part in parts]).numpy()
 
     def likeliest(self, allowed: np.ndarray, count: int) -> Sparse:
         """[post, landmark]: the probabilities of the `count` likeliest of the `allowed` landmarks."""
