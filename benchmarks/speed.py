@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -147,47 +148,62 @@ def training_seconds(config, out, settings):
     return seconds(lambda: inputs.trained(config, out, **settings))
 
 
-def predicting(city, work):
-    """On posts that no run has learned from, since fusion is quicker on those that it is sure of."""
-    city = inputs.city_settings(city) | {"split": "split"}
-    real = PostReader(keep=["split"]).table(city["posts"])
+def labelled(city):
+    return inputs.city_settings(city) | {"split": "split"}
+
+
+@cache
+def posts_of(city, work):
+    """A million, made from those that no run has learned from, since fusion is quicker on posts that it is sure of."""
+    real = PostReader(keep=["split"]).table(labelled(city)["posts"])
     posts = inputs.distinct_posts(real.filter(pl.col("kept:split") != "train"), MILLION)
     for name, table in (("posts.parquet", posts), ("posts.csv", posts), ("ten.csv", posts.head(10))):
         write_table([table], work / name)
-    posts, runs = work / "posts.parquet", {name: work / name for name in (*CHIEF, *OTHERS)}
-    fits = {name: apart(training_seconds, name, run, city | {"vectors": "corpus"}) for name, run in runs.items()}
+    return work / "posts.parquet"
 
-    measures = {"fastText": (on_each_core, fasttext_rate, city, posts)}
-    for name, run in runs.items():
-        measures[f"{name}, raw posts to top 5, Python"] = python_rate, run, posts, 400_000 if name in CHIEF else 200_000
-        if name in CHIEF:
-            measures[f"{name}, the command on a million rows"] = command_rate, run, work / "posts.csv", MILLION
-    rates = in_turns(measures)
-    fasttext = rates.pop("fastText")
-    for name, rate in rates.items():
-        report(name, rate, "fastText", fasttext)
-    (svm_fit, svm_rate), svm_peak = apart(peer_rate, peers.Svm, city, posts, 30_000, None)
-    report("fusion, Python", rates["fusion, raw posts to top 5, Python"], "SVM", (svm_rate, svm_peak))
-    report("fusion, all of training", fits["fusion"], "SVM, one fit", (svm_fit, svm_peak), "s")
 
-    torch = apart(start_up, "-c", "import torch")
+@cache
+def run_of(name, city, work):
+    """The folder, and what it cost to train."""
+    return work / name, apart(training_seconds, name, work / name, labelled(city) | {"vectors": "corpus"})
+
+
+def beside_fasttext(measures, city, work):
+    rates = in_turns({"fastText": (on_each_core, fasttext_rate, labelled(city), posts_of(city, work)), **measures})
+    for name in measures:
+        report(name, rates[name], "fastText", rates["fastText"])
+
+
+def predicting(city, work):
+    posts, measures = posts_of(city, work), {}
     for name in CHIEF:
-        report(f"{name}, one text", apart(latency_ms, runs[name], posts, False), unit="ms")
-        report(f"{name}, one record", apart(latency_ms, runs[name], posts, True), unit="ms")
-        ten = apart(start_up, "-m", "geocnn", "predict", runs[name], work / "ten.csv")
-        report(f"{name}, the command on ten rows", ten, "import torch", torch, "s")
-    with TemporaryDirectory() as cache:
-        words = "-m", "geocnn", "predict", runs["fusion"], work / "ten.csv"
-        os.environ["NUMBA_CACHE_DIR"] = cache
-        report(
-            "fusion, the first predict after an install",
-            apart(command, *words),
-            "the second",
-            apart(command, *words),
-            "s",
-        )
+        run, _ = run_of(name, city, work)
+        measures[f"{name}, raw posts to top 5, Python"] = python_rate, run, posts, 400_000
+        measures[f"{name}, the command on a million rows"] = command_rate, run, work / "posts.csv", MILLION
+    beside_fasttext(measures, city, work)
+
+
+def baselines(city, work):
+    posts, (run, fit) = posts_of(city, work), run_of("fusion", city, work)
+    measures = {f"{name}, Python": (python_rate, run_of(name, city, work)[0], posts, 200_000) for name in OTHERS}
+    beside_fasttext(measures, city, work)
+    (svm_fit, svm_rate), svm_peak = apart(peer_rate, peers.Svm, labelled(city), posts, 30_000, None)
+    report("fusion, Python", apart(python_rate, run, posts, 200_000), "SVM", (svm_rate, svm_peak))
+    report("fusion, all of training", fit, "SVM, one fit", (svm_fit, svm_peak), "s")
+
+
+def starting(city, work):
+    posts, torch = posts_of(city, work), apart(start_up, "-c", "import torch")
+    for name in CHIEF:
+        run, _ = run_of(name, city, work)
+        words = "-m", "geocnn", "predict", run, work / "ten.csv"
+        report(f"{name}, one text", apart(latency_ms, run, posts, False), unit="ms")
+        report(f"{name}, one record", apart(latency_ms, run, posts, True), unit="ms")
+        report(f"{name}, the command on ten rows", apart(start_up, *words), "import torch", torch, "s")
+        os.environ["NUMBA_CACHE_DIR"] = str(work / f"kernels of {name}")
+        first, second = apart(command, *words), apart(command, *words)
+        report(f"{name}, the first predict after an install", first, "the second", second, "s")
         del os.environ["NUMBA_CACHE_DIR"]
-    report("evaluate, six runs", apart(start_up, "-m", "geocnn", "evaluate", *runs.values()), unit="s")
 
 
 def locate_rate(run, posts):
@@ -209,7 +225,7 @@ def cell_rate(run, tagged, posts, loss, start):
 
 def locating(city, work):
     """For a city without a list, whose posts all have points."""
-    tagged, run, posts = work / "tagged.parquet", work / "run", work / "posts.parquet"
+    tagged, run, posts = work / "tagged.parquet", work / "cells", work / "untagged.parquet"
     real = PostReader(keep=["split"]).table(inputs.city_settings(city)["posts"])
     write_table([real.filter(pl.col("kept:split") == "train")], tagged)
     write_table([inputs.distinct_posts(real, 200_000)], posts)
@@ -297,7 +313,7 @@ def raw_rate(settings, device):
 def cnn(_, work):
     import torch
 
-    settings, device = inputs.generated(work, inputs.LIM), "cuda" if torch.cuda.is_available() else "cpu"
+    settings, device = inputs.generated(work / "lim", inputs.LIM), "cuda" if torch.cuda.is_available() else "cpu"
     ours, plain = apart(cnn_training_rate, settings), apart(plain_training_rate, settings, device)
     report(f"cnn_meta, training on {device}", ours, "plain CNN", plain)
     ours, plain = (apart(encoded_rate, settings, plain, device) for plain in (False, True))
@@ -309,7 +325,7 @@ def cnn(_, work):
 def fusion(_, work):
     report(
         "fusion, training on 266,931 posts",
-        apart(training_seconds, "fusion", work / "run", inputs.generated(work, inputs.LIM) | {"refit": False}),
+        apart(training_seconds, "fusion", work / "run", inputs.generated(work / "lim", inputs.LIM) | {"refit": False}),
         unit="s",
     )
 
@@ -338,7 +354,7 @@ def vit_rates(settings):
 
 
 def vit(_, work):
-    (training, ours, plain), peak = apart(vit_rates, inputs.generated(work, inputs.CAO, network=True))
+    (training, ours, plain), peak = apart(vit_rates, inputs.generated(work / "cao", inputs.CAO, network=True))
     report("vit, training", (training, peak), unit="s")
     report("vit, ranking 19,084 venues", (ours, peak), "a post at a time", (plain, peak))
 
@@ -411,7 +427,9 @@ def vectors(_, work):
         path.unlink()
 
 
-SUITES = {suite.__name__: suite for suite in (predicting, locating, cnn, fusion, vit, reading, vectors)}
+SUITES = {
+    suite.__name__: suite for suite in (predicting, baselines, starting, locating, cnn, fusion, vit, reading, vectors)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -421,6 +439,6 @@ if __name__ == "__main__":
     given = parser.parse_args()
     os.environ.update(WITHOUT_AVX512 if given.avx2 else {})
     print(f"| work, on {CORES} cores | geocnn | peer | the peer's | ratio |\n|---|--:|---|--:|--:|")
-    for name in given.only:
-        with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder:
+        for name in given.only:
             SUITES[name](given.city, Path(folder))
