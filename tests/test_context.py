@@ -77,13 +77,15 @@ def test_a_posts_own_geotag_is_no_evidence_for_it(context, row, tagger, later):
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-def test_nor_is_that_of_its_copy_without_a_time(tagger, later, monkeypatch):
+@pytest.mark.parametrize("is_repost", [False, True])
+def test_nor_is_that_of_its_copy_without_a_time(is_repost, tagger, later, monkeypatch):
     post = {"user_id": "ann", "text": "here again"}
     there = later.drop_nulls("truth").select("lat", "lon").row(0, named=True)
     monkeypatch.setattr("geocnn.inference.context.CHUNK", 1)
     for answer in (tagger.locate, partial(tagger.predict, context="all")):
         alone, copied, helped = (
-            answer([post, other]).head(1) for other in (post, post | there, post | there | {"text": "here"})
+            answer([post | {"is_repost": is_repost}, other]).head(1)
+            for other in (post, post | there, post | there | {"text": "here"})
         )
         assert copied.equals(alone) and not helped.equals(alone)
 

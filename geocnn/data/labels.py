@@ -124,10 +124,8 @@ def _assign(
 ) -> pl.DataFrame:
     if landmarks.is_empty():  # a post's landmark_id then means nothing
         posts = posts.with_columns(landmark_id=pl.lit(None, pl.String))
-    is_open = pl.col("landmark_id").is_null() & pl.col("nearest").is_not_null()
-    unlabelled = located.select("row", "text", "lat", "lon", "nearest", "metres").filter(
-        located.select(is_open).to_series()
-    )
+    is_open = located["landmark_id"].is_null() & located["nearest"].is_not_null()
+    unlabelled = located.select("row", "text", "lat", "lon", "nearest", "metres").filter(is_open)
     near = unlabelled.select(pl.when(pl.col("metres") <= rule.radius).then("nearest")).to_series()
     on_pile = pl.any_horizontal(False, *((pl.col("lat") == pile.lat) & (pl.col("lon") == pile.lon) for pile in piles))
     is_near = pl.repeat(False, posts.height, eager=True).scatter(unlabelled["row"], near.is_not_null())

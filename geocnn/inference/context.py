@@ -64,13 +64,13 @@ class ContextRows:
         )
 
     def _digest(self, posts: pl.DataFrame) -> Digest:
-        model, posts = self.plain.model, posts.filter(~pl.col("is_repost"))
         posts = posts.with_columns(wording=WORDING)
+        model, wordings, posts = self.plain.model, posts["wording"], posts.filter(~pl.col("is_repost"))
         has_place = pl.col("lat").is_not_null() | pl.col("landmark_id").is_not_null()
         tagged = label_each(posts.filter(has_place), self.plain.listed, model.config, self.plain.piles)
         tagged = as_modelled(tagged, model.config)
         tagged = tagged.with_columns(key=post_keys(tagged), text=pl.lit(""))
-        return tagged, posts["wording"], model.digest(as_modelled(posts, model.config))
+        return tagged, wordings, model.digest(as_modelled(posts, model.config))
 
     def _distinct(self, tagged: pl.DataFrame) -> pl.DataFrame:
         """Without the rows that have no time and a copy, for which their geotag would be its own."""

@@ -56,7 +56,7 @@ def _nearest(
     xyz: np.ndarray,
 ) -> np.ndarray:
     """For each post's candidates, the squared distance to its nearest point."""
-    posts, width, is_shared = len(offsets) - 1, longest(ends), len(ends) == 2
+    posts, width, is_shared = len(offsets) - 1, longest(ends), len(ends) == 2  # one row serves all
     squares = np.empty(posts * width + LANES, np.float32)  # each leaf writes past its end, over those to come
     depth, done = _depth(width), 0
     targets, boxes = np.zeros((3, width + LANES), np.float32), np.empty((2 << depth, 2, 3), np.float32)

@@ -254,13 +254,13 @@ def _product(left: tuple, right: tuple, less: tuple, width: int, above: float) -
 
 @kernel
 def _at(matrix: tuple, wanted: np.ndarray, ends: np.ndarray, width: int) -> np.ndarray:
-    offsets, is_shared = matrix[0], len(ends) == 2
+    offsets, is_shared = matrix[0], len(ends) == 2  # one row of `wanted` serves all
     found = np.zeros(len(wanted) * (len(offsets) - 1 if is_shared else 1), np.float32)
     row_values = np.zeros(width + 1, np.float32)
     for row in range(len(offsets) - 1):
         if offsets[row] < offsets[row + 1]:
             add_row(matrix, row, np.float32(1), row_values)
-            shift = np.uint64(row * len(wanted) * is_shared)
+            shift = np.uint64(row * len(wanted) if is_shared else 0)
             for at in row_range(ends, 0 if is_shared else row):
                 found[at + shift] = row_values[min(np.uint64(wanted[at]), np.uint64(width))]
             _clear_row(matrix, row, row_values)

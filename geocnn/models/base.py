@@ -37,7 +37,8 @@ def concatenated(parts: Iterable[Batch]) -> Batch:
             if isinstance(values, Ragged):
                 lengths[name].append(values.lengths)
                 values = values.values
-            buffers[name] += np.ascontiguousarray(values, kinds.setdefault(name, values[:0].copy()).dtype).data
+            kind = kinds.setdefault(name, values[:0].copy())  # the first part's type and shape
+            buffers[name] += np.ascontiguousarray(values, kind.dtype).data
             rows[name] += len(values)
     whole: Batch = {
         name: np.frombuffer(buffers[name], kind.dtype).reshape(rows[name], *kind.shape[1:])

@@ -228,7 +228,7 @@ def _corrected(
     met, meant = np.zeros(room, np.uint64), np.full(room, -1, np.int32)  # most words come up again and again
     for word in range(len(facts)):
         key, power = facts[word, KEY], facts[word, POWER]
-        slot = ((key * GOLDEN) >> np.uint64(32)) * np.uint64(room) >> np.uint64(32)
+        slot = ((key * GOLDEN) >> np.uint64(32)) * np.uint64(room) >> np.uint64(32)  # a hash below `room`
         if len(corrections) and met[slot] != key:
             met[slot], meant[slot] = key, -1
             for slip in range(_slips(facts[word], letters, keys) if find_one(index, key) < 0 else 0):

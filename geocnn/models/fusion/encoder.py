@@ -56,6 +56,7 @@ class Encoder:
         encoder = replace(encoder, recipe=replace(encoder.recipe, weights=dict.fromkeys(encoder.votes(query), 1.0)))
         by_region = encoder.by_region(query)
         with encoder._features(query, encoder.shortlist(query).pairs(), by_region) as features:
+            # The one post here has two pairs at least.
             of_posts = [name for name, feature in features.items() if len(feature()) == 1]
             of_pairs = [name for name in features if name not in of_posts]
         encoder = replace(encoder, pair_features=of_pairs, post_features=of_posts, screen=Screen.among(of_pairs))

@@ -120,10 +120,9 @@ def _examples(
         batch["region_fit"] = encoder.discs.log_density(batch["regions"], point)
         batch |= {name: batch[name].astype(np.float16) for name in ("region_features", "region_prior", "region_fit")}
     is_trial = period is not None and context is None
+    by_pair = np.ascontiguousarray(batch["pairs"].values, np.float16)  # training takes a post's rows together
     return batch | {
-        "pairs": batch["pairs"].with_values(
-            np.ascontiguousarray(batch["pairs"].values, np.float16)
-        ),  # by post, as training takes them
+        "pairs": batch["pairs"].with_values(by_pair),
         "target": np.where(is_listed.any(axis=1), is_listed.argmax(axis=1), off_list),
         "point": point,
         "is_real": np.full(len(truth), period is not None),

@@ -147,9 +147,8 @@ class Fusion(Model):
         elsewhere, rest, screened_out = off_list.split(1, dim=1)
         is_scored = self.tensor(np.hstack([passes, np.ones((len(passes), 1), bool)]))
         scores = screened_out.expand(is_scored.shape).masked_scatter(is_scored, scores)
-        logits = torch.cat(
-            [scores[:, :-1] + self.tensor(batch["log_chances"]), scores[:, -1:] + elsewhere, rest], dim=1
-        )
+        of_landmarks = scores[:, :-1] + self.tensor(batch["log_chances"])
+        logits = torch.cat([of_landmarks, scores[:, -1:] + elsewhere, rest], dim=1)
         return logits.masked_fill(self.tensor(self.candidates(batch) == NONE), -torch.inf)
 
     @torch.no_grad()

@@ -30,7 +30,7 @@ class Screen:
     @staticmethod
     def among(names: list[str]) -> "Screen":
         """On those of FEATURES that a run has. Until it is tuned, it goes by the votes alone."""
-        return Screen({name: float(name == FEATURES[0]) for name in FEATURES if name in names})
+        return Screen({name: float(name == "prior.log_votes") for name in FEATURES if name in names})
 
     def apply(self, features: np.ndarray, is_filled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """[post, slot]: each place's log probability, and whether it passes. `features` is [feature, post, slot]."""

@@ -39,10 +39,8 @@ class Crowd(EvidenceSource):
             """How much busier than others the place is for the post's code."""
             counts, totals, overall = (table[field] for table in by_code)
             code = pairs.of_post(asked.codes[:, field])
-            count, expected = (
-                np.maximum(counts.take(pairs.place * counts.shape[1] + code) - is_own, 0),
-                overall.take(code),
-            )
+            count = np.maximum(counts.take(pairs.place * counts.shape[1] + code) - is_own, 0)
+            expected = overall.take(code)
             share = (count + self.smoothing * expected) / (totals.take(pairs.place) - is_own + self.smoothing)
             return np.log(share / expected) * (code > 0)
 

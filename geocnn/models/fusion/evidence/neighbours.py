@@ -54,9 +54,8 @@ class Neighbours(EvidenceSource):
             return is_pair / np.square(1 + squares / reach**2)
 
         def pooled(name: str, reach: int) -> np.ndarray:
-            return log_above(
-                np.einsum("pso,po->ps", closeness(reach), padded(pairs.features[name]()))[is_filled], 0.003
-            )
+            shares = padded(pairs.features[name]())
+            return log_above(np.einsum("pso,po->ps", closeness(reach), shares)[is_filled], 0.003)
 
         return {
             f"{name}_within_{reach}m": partial(pooled, name, reach) for name in self.pooled for reach in self.reaches_m

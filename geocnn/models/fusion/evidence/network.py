@@ -37,10 +37,8 @@ class NetworkEvidence(EvidenceSource):
 
     def features(self, query: Query, pairs: Pairs) -> Features:
         def values(path: PathFeature) -> np.ndarray:
-            walks, places = query.once(self._walks)[path], pairs.places
-            return path.values(query.history.graph, walks, places, self.log_counts, self.geo_epsilon) * (
-                pairs.place >= 0
-            )
+            graph, walks = query.history.graph, query.once(self._walks)[path]
+            return path.values(graph, walks, pairs.places, self.log_counts, self.geo_epsilon) * (pairs.place >= 0)
 
         return {str(path): partial(values, path) for path in self.paths}
 

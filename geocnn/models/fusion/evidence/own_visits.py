@@ -118,19 +118,19 @@ def _count(
 ) -> tuple[np.ndarray, ...]:
     """The user's visits to the `wanted` places [way, pair], to any [way, post], and the gap to the nearest."""
     _, numbers, places, when = visits
-    ways, most, slots = len(rates) + 2, (windows[:, 1] - windows[:, 0]).max(), 1 + longest(ends)
+    ways, most, room = len(rates) + 2, (windows[:, 1] - windows[:, 0]).max(), 1 + longest(ends)
     counts, totals = np.zeros((ways, len(wanted)), np.float32), np.zeros((ways, len(times)), np.float32)
     least_gaps = np.full(len(wanted), UNKNOWN_GAP_S)
     weights, gaps = np.ones((ways, most), np.float32), np.empty(most, np.float32)
     slot_of = np.zeros(place_rows, np.uint32)  # slot 0 collects the places that are not wanted
-    sums, least = np.empty((slots, ways), np.float32), np.empty(slots, np.float32)
+    sums, least = np.empty((room, ways), np.float32), np.empty(room, np.float32)
     for post in range(len(times)):
         start, end = windows[post, 0], windows[post, 1]
         if start == end:
             continue
         _weigh(when[start:end], times[post], rates, weights, gaps)
 
-        before, slots = ends[post] - 1, 1 + ends[post + 1] - ends[post]
+        before, slots = ends[post] - 1, 1 + ends[post + 1] - ends[post]  # its pairs are slots 1 and on
         sums[:slots], least[:slots] = 0, UNKNOWN_GAP_S
         for slot in range(1, slots):
             slot_of[wanted[before + slot]] = slot

@@ -140,7 +140,8 @@ def _habits(
     for post in range(len(times)):
         start, end, time, last = windows[post, 0], windows[post, 1], times[post], previous[post]
         _routines(when[start:end], time, routine)
-        last_kind, after, weight = category[last] if last != NONE and category[last] else NONE, NONE, np.float32(1)
+        last_kind = category[last] if last != NONE and category[last] else NONE
+        after, weight = NONE, np.float32(1)
         for visit in range(end - 1, start - 1, -1):
             at = np.uint64(visit)
             if numbers[at] != own[post]:

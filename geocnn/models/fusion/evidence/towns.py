@@ -71,12 +71,10 @@ class TownEvidence(EvidenceSource):
         # An entry for each landmark of a post, and each town that the post names.
         named = Sparse.evenly(towns, beliefs, len(self.towns.discs))[pairs.post]
         town, pair, discs = named.columns.values, named.columns.rows, self.towns.discs
-        apart = graph.venue_xyz.take(pairs.place[pair], axis=0, mode="clip") - (discs.xyz - graph.origin).astype(
-            np.float32
-        ).take(town, axis=0)
-        near = named.with_values(
-            named.values / (1 + np.einsum("ex,ex->e", apart, apart) / discs.spread_m[town] ** 2) ** 2
-        )
+        centres = (discs.xyz - graph.origin).astype(np.float32)
+        apart = graph.venue_xyz.take(pairs.place[pair], axis=0, mode="clip") - centres.take(town, axis=0)
+        squares = np.einsum("ex,ex->e", apart, apart) / discs.spread_m[town] ** 2
+        near = named.with_values(named.values / (1 + squares) ** 2)
         return {"log_near_named": lambda: log_above(near.totals() * (pairs.place >= 0), 0.003)}
 
     def by_region(self, query: Query) -> Features:
