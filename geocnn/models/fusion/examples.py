@@ -56,10 +56,8 @@ def out_of_fold_examples(encoder: Encoder, training: TrainingSet) -> tuple[Encod
         line = f"Trying the evidence on held-out posts: {{}} of {len(splits)} rounds"
         for holdout in reported((splits.pop(0) for _ in range(len(splits))), line):  # each goes when it is done with
             refit = firsts.pop(holdout.way)[0] if holdout.number == 0 else encoder.refit(holdout)
-            refit, period = (
-                replace(refit, recipe=encoder.recipe, screen=encoder.screen),
-                Period.of(training.posts[holdout.known]),
-            )
+            refit = replace(refit, recipe=encoder.recipe, screen=encoder.screen)
+            period = Period.of(training.posts[holdout.known])
             for held, context in _cases(refit, holdout):
                 posts = _with_gaps(held, training.config.field_dropout, training.random)
                 yield from threaded_map(

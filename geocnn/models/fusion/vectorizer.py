@@ -61,7 +61,7 @@ def _field_keys(posts: pl.DataFrame, timezone: str) -> Ragged:
     ]
     values = np.stack([keys_of(posts["user_id"]), keys_of(posts["source"]), *times], axis=1)
     field_marks = np.arange(values.shape[1], dtype=np.uint64) << np.uint64(56)
-    keys = Ragged(hash_pair(values, field_marks).ravel(), np.arange(posts.height + 1) * values.shape[1])
+    keys = Ragged.even(hash_pair(values, field_marks))
     location = tokenize(posts["user_location"]).keys
     return Ragged.beside(keys.where(values.ravel() != EMPTY), location.with_values(~location.values))
 
